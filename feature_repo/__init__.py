@@ -1,0 +1,1 @@
+"""The Feast definitions that `nextwatch init` copies into a workspace."""

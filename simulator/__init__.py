@@ -1,0 +1,1 @@
+"""A synthetic video site with known ground truth."""

@@ -1,0 +1,1 @@
+"""The event log, the feature store and the model registry."""

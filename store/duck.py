@@ -1,0 +1,46 @@
+"""DuckDB connections, and quoting that keeps users' text out of the SQL."""
+
+import os
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+
+@cache
+def _database(pid: int) -> Connection:
+    """One in-memory database a process: opening one costs far more than a cursor on it."""
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": str(Path(tempfile.gettempdir(), f"nextwatch-spill-{pid}")),
+        }
+    )
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    return database
+
+
+def connect() -> Connection:
+    """A connection in UTC that never downloads anything. Its TEMP tables are its own."""
+    connection = _database(os.getpid()).cursor()
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def name(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def text(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def row(db: Connection, query: str) -> tuple[Any, ...]:
+    """The only row of a query's result."""
+    (only,) = db.execute(query).fetchall()
+    return only

@@ -1,0 +1,1 @@
+"""From users' files and rows to commits in the log."""

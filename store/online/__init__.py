@@ -1,0 +1,1 @@
+"""The current state of every stored feature, in a key-value store."""

@@ -1,0 +1,1 @@
+"""The Feast plug-ins that `feature_store.yaml` names."""

@@ -1,0 +1,1 @@
+"""Samples, models and evaluation."""
