@@ -1,5 +1,6 @@
 """DuckDB connections, and quoting that keeps users' text out of the SQL."""
 
+import glob
 import os
 import tempfile
 from functools import cache
@@ -38,6 +39,11 @@ def name(identifier: str) -> str:
 
 def text(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
+
+
+def path(file: Path) -> str:
+    """A file to read. DuckDB would take `*`, `?` and `[` in its name for a pattern."""
+    return text(glob.escape(str(file)))
 
 
 def row(db: Connection, query: str) -> tuple[Any, ...]:

@@ -1,0 +1,116 @@
+"""The metadata database: its tables, and opening it at the current schema."""
+
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from nextwatch.store.errors import NextwatchError
+
+# The newest revision in migrations/. Knowing it spares most commands the import of Alembic.
+REVISION = "0001"
+
+schema = sa.MetaData()
+
+# One row a write to the log. `first_received` is the earliest time from which it changes any feature.
+commits = sa.Table(
+    "commits",
+    schema,
+    sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("table_name", sa.String, nullable=False),
+    sa.Column("committed_at", sa.BigInteger, nullable=False),
+    sa.Column("first_received", sa.BigInteger, nullable=False),
+    sa.Column("last_received", sa.BigInteger, nullable=False),
+    sa.Column("rows", sa.BigInteger, nullable=False),
+    sa.Column("origin", sa.Text, nullable=False),
+)
+
+# The Parquet files of the log. A file that is not listed here does not count.
+segments = sa.Table(
+    "segments",
+    schema,
+    sa.Column("file", sa.String, primary_key=True),
+    sa.Column("table_name", sa.String, nullable=False),
+    sa.Column("first_position", sa.BigInteger, nullable=False),
+    sa.Column("last_position", sa.BigInteger, nullable=False),
+)
+
+# Feast's registry, and the version of the definitions compiled from it. It has one row.
+registry = sa.Table(
+    "registry",
+    schema,
+    sa.Column("definitions_version", sa.String, primary_key=True),
+    sa.Column("proto", sa.LargeBinary, nullable=False),
+)
+
+# Every version of the definitions, so that an old request can be recomputed.
+definitions = sa.Table(
+    "definitions",
+    schema,
+    sa.Column("version", sa.String, primary_key=True),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
+models = sa.Table(
+    "models",
+    schema,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("manifest", sa.Text, nullable=False),
+)
+
+facts = sa.Table(
+    "facts",
+    schema,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+)
+
+Fact = Literal["live_model", "first_request_at", "applied_repo_digest"]
+
+
+def get_fact(database: sa.Engine, name: Fact) -> str | None:
+    with database.connect() as connection:
+        return connection.scalar(sa.select(facts.c.value).where(facts.c.name == name))
+
+
+def set_fact(database: sa.Engine, name: Fact, value: str | None) -> None:
+    """Callers hold the workspace's write lock. None removes the fact."""
+    with database.begin() as connection:
+        connection.execute(facts.delete().where(facts.c.name == name))
+        if value is not None:
+            connection.execute(facts.insert().values(name=name, value=value))
+
+
+def connect(url: str) -> sa.Engine:
+    database = sa.create_engine(url)
+    if database.dialect.name == "sqlite":
+        sa.event.listen(database, "connect", _make_durable)
+    return database
+
+
+def _make_durable(connection: Any, _record: object) -> None:
+    for pragma in ("busy_timeout = 60000", "journal_mode = WAL", "synchronous = FULL"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def is_current(database: sa.Engine) -> bool:
+    with database.connect() as connection:
+        return (
+            sa.inspect(connection).has_table("alembic_version")
+            and connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION
+        )
+
+
+def migrate(database: sa.Engine) -> None:
+    from alembic import command, config, util
+
+    settings = config.Config()
+    settings.set_main_option("script_location", "nextwatch.migrations:")
+    with database.begin() as connection:
+        settings.attributes["connection"] = connection
+        try:
+            command.upgrade(settings, "head")
+        except util.CommandError as error:
+            raise NextwatchError(
+                f"This workspace was written by a newer nextwatch ({error}). Upgrade nextwatch."
+            ) from error

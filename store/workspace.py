@@ -1,0 +1,65 @@
+"""A workspace: one folder with the settings, the feature definitions and the data."""
+
+import shutil
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from nextwatch.store import metadata
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.log import Log
+from nextwatch.store.settings import read_section
+
+_SETTINGS_FILE = "nextwatch.toml"
+_NEW_SETTINGS = """\
+# Every setting has a default, so this file can stay empty. For example:
+#
+# [train]
+# seed = 1
+#
+# [train.ranker]
+# name = "lightgbm"
+#
+# [serve]
+# candidates = 300
+"""
+
+
+class Workspace:
+    """An open workspace. It stores no absolute path, so the folder can be moved or copied."""
+
+    def __init__(self, path: str | Path = ".") -> None:
+        self.root = Path(path).resolve()
+        if not (self.root / _SETTINGS_FILE).is_file():
+            raise NextwatchError(
+                f"{self.root} is not a workspace: it has no {_SETTINGS_FILE}. "
+                "Name one with `nextwatch -C DIR`, or make one with `nextwatch init DIR`."
+            )
+        self.feature_repo = self.root / "feature_repo"
+        self.data = self.root / "data"
+        self.data.mkdir(exist_ok=True)
+        # Every writer holds this lock. It is re-entrant, and the system frees it if its holder dies.
+        self.lock = FileLock(self.data / "write.lock", is_singleton=True)
+        self.database = metadata.connect(f"sqlite:///{self.data / 'metadata.db'}")
+        if not metadata.is_current(self.database):
+            with self.lock:
+                metadata.migrate(self.database)
+        self.log = Log(self.data / "log", self.database, self.lock)
+
+    @classmethod
+    def create(cls, path: str | Path) -> "Workspace":
+        """Lay out a new workspace with the shipped definitions, which are not applied yet."""
+        root = Path(path)
+        for name in (_SETTINGS_FILE, "feature_repo"):
+            if (root / name).exists():
+                raise NextwatchError(f"{root} already has a {name}. Choose another folder.")
+        template = str(resources.files("nextwatch.feature_repo"))
+        shutil.copytree(template, root / "feature_repo", ignore=shutil.ignore_patterns("__*"))
+        (root / _SETTINGS_FILE).write_text(_NEW_SETTINGS)
+        return cls(root)
+
+    def settings(self, section: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        return read_section(self.root / _SETTINGS_FILE, section, overrides)
