@@ -1,1 +1,12 @@
-"""From users' files and rows to commits in the log."""
+"""From users' files and in-memory rows to one commit in the log.
+
+A row passes through `sheets` (cells as text), `mapping` (whose column is which), `cleaning` (typed values,
+or a reason) and `events` or `catalogue` (is it news, and since when). `importing` runs the whole.
+"""
+
+from nextwatch.store.ingest.importing import import_files, import_rows
+from nextwatch.store.ingest.options import ImportOptions
+from nextwatch.store.ingest.pairs import read_pairs
+from nextwatch.store.ingest.report import ImportReport, RowError
+
+__all__ = ["ImportOptions", "ImportReport", "RowError", "import_files", "import_rows", "read_pairs"]

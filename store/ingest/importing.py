@@ -1,0 +1,96 @@
+"""Importing: read and clean without the lock, then judge and store in one commit."""
+
+import os
+from collections.abc import Iterable
+
+from nextwatch.store import clock, duck, metadata
+from nextwatch.store.ingest import catalogue, cleaning, doubts, events, rejects
+from nextwatch.store.ingest.arrival import Arrival
+from nextwatch.store.ingest.mapping import Mapping
+from nextwatch.store.ingest.options import DEFAULTS, ImportOptions
+from nextwatch.store.ingest.report import ImportReport, RowError
+from nextwatch.store.ingest.sheets import Rows, Sheets
+from nextwatch.store.tables import Table
+from nextwatch.store.workspace import Workspace
+
+_ERRORS_SHOWN = 20
+
+
+def import_files(
+    workspace: Workspace,
+    table: Table,
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    options: ImportOptions = DEFAULTS,
+    dry_run: bool = False,
+) -> ImportReport:
+    """Import files, folders and glob patterns as one commit. A dry run reports alike and writes nothing."""
+    with duck.connect() as db:
+        sheets = Sheets(db, Mapping(table, options))
+        sheets.add_files([paths] if isinstance(paths, str | os.PathLike) else paths)
+        return _import(workspace, sheets, live=False, dry_run=dry_run)
+
+
+def import_rows(
+    workspace: Workspace, table: Table, rows: Rows, options: ImportOptions = DEFAULTS, live: bool = False
+) -> ImportReport:
+    """Import a pyarrow Table, a pandas DataFrame or a list of dicts as one commit.
+
+    Live rows are received at the commit whatever they say, and each stands or falls alone.
+    """
+    with duck.connect() as db:
+        sheets = Sheets(db, Mapping(table, options))
+        sheets.add_rows(rows)
+        return _import(workspace, sheets, live, dry_run=False)
+
+
+def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> ImportReport:
+    if not sheets.all:
+        return ImportReport(notes=sheets.notes)
+    db, table = sheets.db, sheets.mapping.table
+    columns = cleaning.stage(sheets, "live" if live else "history")
+    if table == "events" and not live:
+        doubts.note_other_events(sheets)
+        if "watch_seconds" in columns:
+            doubts.question_watch_unit(sheets, workspace.log.scan(db, "videos", workspace.log.head()))
+
+    accepted, duplicates, rejected, position = _commit(workspace, sheets, columns, live, dry_run)
+
+    errors, kept = [], None
+    if rejected:
+        first = f"FROM dropped WHERE _reason IS NOT NULL ORDER BY _row LIMIT {rejected if live else _ERRORS_SHOWN}"
+        errors = [RowError(*sheets.locate(row), reason) for row, reason in db.execute(first).fetchall()]
+        if not live and not dry_run:
+            name = f"{table}-{clock.to_datetime(clock.now()):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+            kept = rejects.save(sheets, workspace.root / "rejected" / name)
+    return ImportReport(
+        accepted, duplicates, rejected, errors, kept, position, list(dict.fromkeys(sheets.notes))
+    )
+
+
+def _commit(
+    workspace: Workspace, sheets: Sheets, columns: list[str], live: bool, dry_run: bool
+) -> tuple[int, int, int, int | None]:
+    """The one write. Returns the rows accepted, duplicate and rejected, and the commit's position.
+
+    Sifting makes the table `dropped`: each `_row` not to store, and its `_reason` unless it is a duplicate.
+    """
+    db, table = sheets.db, sheets.mapping.table
+    with workspace.log.writing() as commit:
+        first_request = metadata.get_fact(workspace.database, "first_request_at")
+        arrival = Arrival(commit.stamp, None if first_request is None else int(first_request), live)
+        stored = workspace.log.scan(db, table, commit.position - 1)
+        if table == "events":
+            rows = events.sift(db, columns, stored, arrival)
+        else:
+            rows = catalogue.sift(db, table, columns, stored, arrival)
+        read, dropped, rejected = duck.row(
+            db, "SELECT (SELECT count(*) FROM staged), count(*), count(_reason) FROM dropped"
+        )
+        if rejected and not live:
+            doubts.refuse_mostly_rejected(sheets, nothing_usable=rejected == read)
+        counts = read - dropped, dropped - rejected, rejected
+        if dry_run or dropped == read:
+            return *counts, None
+        origin = "live" if live else ", ".join(file.name for file in sheets.files[:10]) or "rows"
+        workspace.log.append(db, commit, table, rows, origin)
+        return *counts, commit.position

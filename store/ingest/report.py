@@ -1,0 +1,37 @@
+"""What an import tells its caller."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class RowError:
+    """`line` counts from 1 in a file (rows, in Parquet). In memory it is the index, and `file` is None."""
+
+    file: str | None
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.file}, line {self.line}: {self.reason}"
+            if self.file
+            else f"Row {self.line}: {self.reason}"
+        )
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    """The three counts add up to the rows read.
+
+    `errors` has every rejected row of a live batch, and otherwise the first few. `rejects` keeps them
+    all for repair. `position` is the commit, or None if nothing was stored.
+    """
+
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    errors: list[RowError] = field(default_factory=list)
+    rejects: Path | None = None
+    position: int | None = None
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,238 @@
+"""Loading any source into temporary tables of text, so that one set of rules reads them all."""
+
+import glob
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+import duckdb
+import pyarrow as pa
+
+from nextwatch.store import duck
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.ingest import text
+from nextwatch.store.ingest.mapping import Mapping, snake_case
+
+MAX_COLUMNS = 256
+
+# A pyarrow Table, a pandas DataFrame or a list of dicts.
+Rows: TypeAlias = Any
+
+# `_row` is the file's index times this, plus the line: one number that orders and locates every row.
+LINES_PER_FILE = 2**40
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The rows of all files with one header.
+
+    The table has `_row` and the cells `c0`, `c1`... A row that does not fit the header also has a
+    `_fault`, and what it held in `_remains`.
+    """
+
+    table: str
+    source: str
+    header: tuple[str, ...]
+    delimiter: str
+
+
+class Sheets:
+    def __init__(self, db: duck.Connection, mapping: Mapping) -> None:
+        self.db = db
+        self.mapping = mapping
+        self.files: list[Path] = []
+        self.notes: list[str] = []
+        self._sheets: dict[tuple[tuple[str, ...], str], Sheet] = {}
+
+    @property
+    def all(self) -> list[Sheet]:
+        return list(self._sheets.values())
+
+    def locate(self, row: int) -> tuple[str | None, int]:
+        """The file and line of a `_row`; for rows in memory, None and the index from 0."""
+        index, line = divmod(row, LINES_PER_FILE)
+        return str(self.files[index]) if self.files else None, line
+
+    def describe(self, row: int) -> str:
+        file, line = self.locate(row)
+        return f"{file}, line {line}" if file else f"Row {line}"
+
+    def add_files(self, paths: Iterable[str | os.PathLike[str]]) -> None:
+        for file in dict.fromkeys(file for path in paths for file in _files_at(path)):
+            self.files.append(file)
+            if _is_parquet(file):
+                self._add_parquet(file)
+            else:
+                self._add_text(file)
+
+    def add_rows(self, rows: Rows) -> None:
+        if "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame):
+            rows = _from_frame(rows)
+        if isinstance(rows, pa.Table):
+            if rows.num_rows:
+                self.db.register("block", rows.rename_columns([f"c{i}" for i in range(rows.num_columns)]))
+                self._add_typed("block", rows.column_names, first_line=0)
+        elif lines := [json.dumps(row, default=_plain) for row in rows]:
+            self.db.register("block", pa.table({"line": range(len(lines)), "text": lines}))
+            self._add_json("block")
+
+    def _add_parquet(self, file: Path) -> None:
+        try:
+            self._add_typed(f"read_parquet({duck.path(file)}, hive_partitioning = false)", None, first_line=1)
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0]
+            raise NextwatchError(f"{file} cannot be read as Parquet ({cause}). Export it again.") from error
+
+    def _add_text(self, file: Path) -> None:
+        lines = text.first_lines(file)
+        start = "".join(lines).lstrip()
+        if not start:
+            self.notes.append(f"{file} is empty")
+        elif start.startswith("[") and start[1:].lstrip().startswith("{"):
+            raise NextwatchError(f"{file} is a JSON array. Write one object a line: jq -c '.[]' does that.")
+        elif start.startswith("{") or {".jsonl", ".ndjson"} & set(file.suffixes):
+            self.db.execute("CREATE OR REPLACE TEMP TABLE lines (line BIGINT, text VARCHAR)")
+            for block in text.line_blocks(file):
+                self.db.register("block", block)
+                self.db.execute(r"INSERT INTO lines FROM block WHERE regexp_matches(text, '\S')")
+            self._add_json("lines")
+            self.db.execute("DROP TABLE lines")
+        else:
+            self._add_delimited(file, *text.find_header(lines, self.mapping.recognises))
+
+    def _add_delimited(self, file: Path, header_line: int, delimiter: str, header: list[str]) -> None:
+        if header_line > 1:
+            self.notes.append(f"took line {header_line} of {file} as the header, and skipped what is above")
+        width = len(header)
+        # Blank rows are not rows, nor is the header where it comes again in files that were joined.
+        rows = rf"""(
+            SELECT *, CASE
+                WHEN misquoted THEN 'a quote is out of place or never closed'
+                WHEN len(cells) < {width} OR CASE WHEN len(cells) > {width}
+                     THEN trim(array_to_string(cells[{width + 1}:], '')) <> '' END
+                THEN 'the row does not have the {width} cells of the header: it has ' || len(cells) END AS fault
+            FROM block
+            WHERE CASE WHEN len(cells) = 0 THEN false
+                       WHEN cells[1] >= '!' AND cells[1] <> {duck.text(header[0] if header else "")} THEN true
+                       ELSE regexp_matches(array_to_string(cells, ''), '\S')
+                            AND cells <> [{", ".join(map(duck.text, header))}] END)"""
+        cells = [f"cells[{place + 1}]" for place in range(width)]
+        for block in text.record_blocks(file, delimiter, header_line):
+            self.db.register("block", block)
+            self._insert(rows, header, cells, "fault", "cells", delimiter)
+
+    def _add_json(self, lines: str) -> None:
+        is_object = "CASE WHEN json_valid(text) THEN ltrim(text, ' \t') ^@ '{' ELSE false END"
+        keys = (
+            f"SELECT DISTINCT unnest(json_keys(text)) FROM {lines} WHERE {is_object} LIMIT {MAX_COLUMNS + 1}"
+        )
+        header = sorted(key for (key,) in self.db.execute(keys).fetchall())
+        pointers = [duck.text("/" + key.replace("~", "~0").replace("/", "~1")) for key in header or [""]]
+        rows = f"""(
+            SELECT line, text, CASE WHEN NOT fits THEN 'the row is not a valid JSON object' END AS fault,
+                   json_extract_string(CASE WHEN fits THEN text END, [{", ".join(pointers)}]) AS cells
+            FROM (SELECT *, {is_object} AS fits FROM {lines}))"""
+        self._insert(rows, header, [f"cells[{place + 1}]" for place in range(len(header))], "fault", "[text]")
+
+    def _add_typed(self, source: str, header: Sequence[str] | None, first_line: int) -> None:
+        relation = self.db.sql(f"FROM {source}")
+        cells = [_as_text(f"c{place}", kind.id) for place, kind in enumerate(relation.types)]
+        places = ", ".join(f"c{place}" for place in range(len(cells)))
+        rows = f"(SELECT *, row_number() OVER () + {first_line - 1} AS line FROM {source} AS typed({places}))"
+        self._insert(rows, header or relation.columns, cells)
+
+    def _insert(
+        self,
+        rows: str,
+        header: Sequence[str],
+        cells: list[str],
+        fault: str = "NULL",
+        remains: str = "NULL",
+        delimiter: str = ",",
+    ) -> None:
+        source = str(self.files[-1]) if self.files else "The batch"
+        if len(header) > MAX_COLUMNS:
+            raise NextwatchError(f"{source} has more than {MAX_COLUMNS} columns. Leave some of them out.")
+        partitions = self._partitions(header)
+        key = ((*header, *partitions), delimiter)
+        cells = [*cells, *map(duck.text, partitions.values())]
+        query = f"""
+            SELECT line + {max(len(self.files) - 1, 0) * LINES_PER_FILE}::BIGINT AS _row,
+                   {fault}::VARCHAR AS _fault,
+                   (CASE WHEN {fault} IS NOT NULL THEN {remains} END)::VARCHAR[] AS _remains,
+                   {", ".join(f"{cell} AS c{place}" for place, cell in enumerate(cells))}
+            FROM {rows}"""
+        if key in self._sheets:
+            self.db.execute(f"INSERT INTO {self._sheets[key].table} {query}")
+        else:
+            self._sheets[key] = Sheet(f"sheet_{len(self._sheets)}", source, *key)
+            self.db.execute(f"CREATE TEMP TABLE {self._sheets[key].table} AS {query}")
+
+    def _partitions(self, header: Sequence[str]) -> dict[str, str]:
+        """The columns that Spark and Hive move out of a file, into folder names like `event=watch`."""
+        folders = self.files[-1].absolute().parent.parts if self.files else ()
+        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+        return {
+            name: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            for name, value in pairs
+            if self.mapping.recognises(name) and snake_case(name) not in map(snake_case, header)
+        }
+
+
+def _files_at(path: str | os.PathLike[str]) -> list[Path]:
+    given = Path(path).expanduser()
+    if given.is_file():
+        return [given]
+    if given.is_dir():
+        # Writers mark their own files, such as _SUCCESS and .part-0.crc, with the first character.
+        inside = (file.relative_to(given) for file in given.rglob("*") if file.is_file())
+        found = [given / file for file in inside if not any(part[0] in "._" for part in file.parts)]
+    else:
+        matches = map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207 (Path.glob takes no root)
+        found = [file for match in matches if match.name[:1] != "_" for file in _files_at(match)]
+    if not found:
+        raise NextwatchError(f"There is no file to read at {path}. Name a file, a folder or a pattern.")
+    return sorted(found)
+
+
+def _is_parquet(file: Path) -> bool:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(4) == b"PAR1"
+    except OSError as error:
+        raise NextwatchError(f"{file} cannot be opened: {error.strerror}. Check its permissions.") from error
+
+
+def _as_text(column: str, kind: str) -> str:
+    """A typed value as a CSV file would have it."""
+    if kind in ("list", "array", "struct", "map"):
+        return f"to_json({column})::VARCHAR"
+    if kind == "decimal":
+        return rf"regexp_replace({column}::VARCHAR, '(\.\d+?)0+$', '\1')"
+    if kind in ("float", "double"):
+        return f"CASE WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
+    return f"{column}::VARCHAR"
+
+
+def _from_frame(frame: Any) -> Rows:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    names = [str(name) for name in frame.columns]
+    try:
+        return pa.table([pa.array(column, from_pandas=True) for _, column in frame.items()], names=names)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        # A column of mixed types has no Arrow type.
+        values = frame.astype(object).where(frame.notna(), None).to_numpy()
+        return [dict(zip(names, row, strict=True)) for row in values]
+
+
+def _plain(value: Any) -> Any:
+    """What JSON lacks: a NumPy array is a list, and a time, a NumPy number or anything else is its text."""
+    if getattr(value, "ndim", 0):
+        return value.tolist()
+    return None if str(value) in ("nan", "NaT", "<NA>") else str(value)
