@@ -1,0 +1,66 @@
+"""A workspace's features, by either path."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from nextwatch.store import clock, duck
+from nextwatch.store.features import columns, registry
+from nextwatch.store.features.columns import REQUEST_TIME, Columns
+from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.fit import Fit
+from nextwatch.store.features.history import History
+from nextwatch.store.features.offline import OfflineReader
+from nextwatch.store.features.plan import Plan
+from nextwatch.store.online.snapshot import Snapshot
+from nextwatch.store.online.state import OnlineState
+from nextwatch.store.workspace import Workspace
+
+
+class FeatureStore:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.fit = lru_cache(maxsize=4)(self._load_fit)
+        self._compile = lru_cache(maxsize=256)(self._compile_plan)
+
+    @cached_property
+    def online(self) -> OnlineState:
+        return OnlineState(self.workspace)
+
+    def definitions(self) -> Definitions:
+        return registry.current(self.workspace.database)
+
+    def plan(self, definitions: Definitions, refs: Sequence[str]) -> Plan:
+        return self._compile(definitions.version, tuple(refs))
+
+    def publish(self, fit: Fit) -> str:
+        return fit.publish(self.workspace.data / "fits")
+
+    def gather(self, plan: Plan, rows: Columns, position: int | None = None) -> Columns:
+        """The first half of the offline join, on the log up to `position`, or on all of it."""
+        log = self.workspace.log
+        with duck.connect() as db:
+            return plan.gather(rows, OfflineReader(History(db, log, log.head() if position is None else position)))
+
+    def join(self, plan: Plan, rows: Columns, fit: Fit, position: int | None = None) -> Columns:
+        """The offline path: each row's features as of its own `event_timestamp`."""
+        return plan.derive(self.gather(plan, rows, position), fit)
+
+    def look_up(self, snapshot: Snapshot, plan: Plan, rows: Columns, fit: Fit) -> Columns:
+        """The online path. Rows that the current state cannot answer for go through the join."""
+        at = np.asarray(rows[REQUEST_TIME]).view(np.int64)
+        if len(at) and at[0] > snapshot.head.horizon and (len(at) == 1 or (at == at[0]).all()):
+            return plan.run(rows, snapshot, fit)
+        return self.join(plan, rows, fit, snapshot.head.position)
+
+    def _load_fit(self, version: str | None) -> Fit:
+        return Fit() if version is None else Fit.load(self.workspace.data / "fits", version)
+
+    def _compile_plan(self, version: str, refs: tuple[str, ...]) -> Plan:
+        return Plan(registry.load(self.workspace.database, version), refs)
+
+
+def request_time(snapshot: Snapshot) -> Columns:
+    """Now, as a column: never before a row that the snapshot holds, even if the clock steps back."""
+    return {REQUEST_TIME: columns.times(max(clock.now(), snapshot.head.horizon + 1))}

@@ -1,0 +1,153 @@
+"""The log as features see it, in SQL: what happened, and from when until when it was known.
+
+Besides its own columns, each row of history has these, in microseconds where they are times:
+
+- `_happened`: what windows and "latest" go by. `_tie` orders rows that happened together.
+- `_received`: a request sees the row only after this.
+- `_superseded`: a request sees the row only up to and including this.
+"""
+
+from collections.abc import Collection, Iterable
+
+from nextwatch.store import duck
+from nextwatch.store.clock import BEGINNING, NEVER
+from nextwatch.store.features.columns import DType
+from nextwatch.store.features.definitions import Key
+from nextwatch.store.log import Log
+from nextwatch.store.tables import COLUMNS, ID_COLUMN, Table
+
+# Chinese and Japanese are written without spaces, so each of their characters is a token.
+_UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}])"
+_WORD = r"[\pL\pN\pM]+"
+_TOKENS = {"query_tokens": "query", "title_tokens": "title"}
+
+_DTYPES = {"VARCHAR": "text", "VARCHAR[]": "text[]", "TIMESTAMP": "time"}
+
+PLAYBACK = "user_id, video_id, playback_id"
+
+
+def column_dtype(table: Table, column: str) -> DType | None:
+    """The type of a column that nextwatch knows; None for a user's own."""
+    if _TOKENS.get(column) in COLUMNS[table]:
+        return "text[]"
+    return _DTYPES.get(COLUMNS[table][column], "float64") if column in COLUMNS[table] else None
+
+
+def stored_name(column: str) -> str:
+    """The stored column that a column is, or is derived from."""
+    return duck.name(_TOKENS.get(column, column))
+
+
+def value(table: Table, column: str, dtype: DType) -> str:
+    """SQL that reads a column as a type, with times in microseconds; NULL where it cannot."""
+    name = stored_name(column)
+    if column in _TOKENS:
+        spaced = rf"regexp_replace(nfc_normalize(lower({name})), '{_UNSPACED}', ' \1 ', 'g')"
+        return f"regexp_extract_all({spaced}, '{_WORD}')"
+    if dtype == "text[]":
+        return name
+    if dtype == "text":
+        return f"{name}::VARCHAR"
+    if column in COLUMNS[table]:
+        return f"epoch_us({name})" if COLUMNS[table][column] == "TIMESTAMP" else f"TRY_CAST({name} AS DOUBLE)"
+    if dtype == "time":
+        return f"epoch_us(TRY_CAST({name} AS TIMESTAMPTZ))"
+    number = f"coalesce(TRY_CAST({name} AS DOUBLE), TRY_CAST({name} AS BOOLEAN)::DOUBLE)"
+    return f"CASE WHEN isfinite({number}) THEN {number} END"
+
+
+def is_watch(threshold_seconds: float) -> str:
+    return f"(event = 'watch' AND coalesce(watch_seconds >= {threshold_seconds!r}::DOUBLE, true))"
+
+
+class History:
+    """The log up to one position. Its methods return subqueries for use on `db`."""
+
+    def __init__(self, db: duck.Connection, log: Log, position: int) -> None:
+        self.db = db
+        self.log = log
+        self.position = position
+
+    def scan(self, table: Table, columns: Iterable[str] = (), after: int = 0) -> str:
+        """Rows as they were stored. Any of `columns` that none of them has is NULL."""
+        rows = self.log.scan(self.db, table, self.position, after)
+        own = [column for column in dict.fromkeys(columns) if column_dtype(table, column) is None]
+        if not own:
+            return rows
+        nulls = ", ".join(f"NULL::VARCHAR AS {duck.name(column)}" for column in own)
+        return f"(FROM {rows} UNION ALL BY NAME SELECT {nulls} WHERE false)"
+
+    def rows(
+        self, table: Table, columns: Collection[str] = (), keys: Iterable[Key] = (), stored: str | None = None
+    ) -> str:
+        """The history of a table, or of those of its `stored` rows that a subquery gives.
+
+        Each looked-up key is a column `table.name`, with the value it had when the event happened.
+        """
+        stored = stored or self.scan(table, columns)
+        if table != "events":
+            return _catalogue(stored, ID_COLUMN[table])
+        events = _merge_playbacks(_split_outcomes(stored))
+        for key in dict.fromkeys(keys):
+            if key.table:
+                events = self._look_up(events, key.table, key.name)
+        return events
+
+    def _look_up(self, events: str, table: Table, column: str) -> str:
+        owner = ID_COLUMN[table]
+        return f"""(
+            SELECT e.*, spell.value AS {duck.name(f"{table}.{column}")}
+            FROM {events} e LEFT JOIN (
+                SELECT {owner}, {value(table, column, "text")} AS value, _received AS since,
+                       lead(_received, 1, {NEVER}) OVER (PARTITION BY {owner} ORDER BY _happened, _tie) AS until
+                FROM {self.rows(table, [column])} WHERE {duck.name(column)} IS NOT NULL
+            ) spell ON e.{owner} = spell.{owner}
+                AND least(e._happened, e._received) > since AND least(e._happened, e._received) <= until)"""
+
+
+def key_column(key: Key) -> str:
+    return duck.name(f"{key.table}.{key.name}" if key.table else key.name)
+
+
+def _catalogue(stored: str, owner: str) -> str:
+    """An id's earliest row holds from the beginning."""
+    return f"""(
+        SELECT *, coalesce(epoch_us(received_at), {BEGINNING}) AS _happened,
+               CASE WHEN _happened = min(_happened) OVER (PARTITION BY {owner})
+                    THEN {BEGINNING} ELSE _happened END AS _received,
+               {NEVER} AS _superseded, (_position << 27) + _sequence AS _tie
+        FROM {stored})"""
+
+
+def _split_outcomes(stored: str) -> str:
+    """An impression that carries its outcome is up to three events, the click and watch known later."""
+
+    def part(rank: int, event: str, seconds: str, received: str, where: str) -> str:
+        # The tie is 52 bits of the identity, then the part, then a byte left for the items of a list.
+        return f"""
+            SELECT * REPLACE ({event} AS event, {seconds} AS watch_seconds),
+                   epoch_us(timestamp) AS _happened, epoch_us({received}) AS _received,
+                   ((_identity::UHUGEINT >> 76)::BIGINT << 10) + {rank << 8} AS _tie
+            FROM {stored} WHERE {where}"""
+
+    watched = "event = 'impression' AND coalesce(watch_seconds > 0, clicked)"
+    parts = [
+        part(0, "event", "CASE WHEN event = 'watch' THEN watch_seconds END", "received_at", "true"),
+        part(1, "'click'", "NULL", "_outcome_at", "event = 'impression' AND clicked"),
+        part(2, "'watch'", "watch_seconds", "_outcome_at", watched),
+    ]
+    return f"({' UNION ALL '.join(parts)})"
+
+
+def _merge_playbacks(events: str) -> str:
+    """Each progress report replaces the one before: the longest time yet, from the earliest start."""
+    report = "(event = 'watch' AND playback_id IS NOT NULL)"
+    return f"""(
+        SELECT *, {NEVER} AS _superseded FROM {events} WHERE NOT {report}
+        UNION ALL
+        SELECT * REPLACE (
+                   max(watch_seconds) OVER so_far AS watch_seconds, min(timestamp) OVER so_far AS timestamp,
+                   min(_happened) OVER so_far AS _happened, first(_tie) OVER so_far AS _tie),
+               lead(_received, 1, {NEVER}) OVER so_far
+        FROM {events} WHERE {report}
+        WINDOW so_far AS (PARTITION BY {PLAYBACK} ORDER BY _received, _tie ROWS UNBOUNDED PRECEDING))"""

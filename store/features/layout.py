@@ -1,0 +1,89 @@
+"""How a stored view takes its inputs from history, and lays its folds side by side."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from nextwatch.store import duck
+from nextwatch.store.features import history
+from nextwatch.store.features.aggregations import Aggregation, Part, Window
+from nextwatch.store.features.definitions import StoredView
+from nextwatch.store.features.folds import Fold
+from nextwatch.store.features.vocabulary import Vocabulary
+
+
+class Slot(NamedTuple):
+    feature: str
+    fold: Fold
+    window: Window | None
+
+
+class Layout:
+    """Some of a view's features, or all of them."""
+
+    def __init__(self, view: StoredView, features: Iterable[str] | None = None) -> None:
+        self.view = view
+        self.features = {name: view.features[name] for name in features or sorted(view.features)}
+        self.slots = [
+            Slot(name, fold, aggregation.tiling)
+            for name, aggregation in self.features.items()
+            for fold in aggregation.folds()
+        ]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the log that the features read."""
+        columns = [key.name for key in self.view.keys if not key.table]
+        for aggregation in self.features.values():
+            columns += filter(None, [aggregation.column, *aggregation.where])
+        return columns
+
+    def select(self, rows: str) -> str:
+        """A query of the `rows` of history that count for any feature.
+
+        It has the keys as `key0` and `key1`, history's times, and `value0`, `value1`... in the order of
+        the features, each NULL where the row does not count for that feature.
+        """
+        keys = [f"{history.key_column(key)}::VARCHAR" for key in self.view.keys]
+        conditions = [self._condition(aggregation) for aggregation in self.features.values()]
+        values = [
+            f"CASE WHEN {condition} THEN {self._value(aggregation)} END"
+            for condition, aggregation in zip(conditions, self.features.values(), strict=True)
+        ]
+        named = [f"{sql} AS key{n}" for n, sql in enumerate(keys)]
+        named += [f"{sql} AS value{n}" for n, sql in enumerate(values)]
+        wanted = [f"{key} IS NOT NULL" for key in keys] + [f"({' OR '.join(dict.fromkeys(conditions))})"]
+        return (
+            f"SELECT {', '.join(named)}, _happened, _tie, _received, _superseded "
+            f"FROM {rows} WHERE {' AND '.join(wanted)}"
+        )
+
+    def parts(self, selected: pa.Table, vocabulary: Vocabulary) -> Iterator[Part]:
+        """What the result of `select` gives to each slot in turn."""
+        for number, aggregation in enumerate(self.features.values()):
+            values = selected[f"value{number}"].combine_chunks()
+            events = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
+            yield from aggregation.split(events, values.drop_null(), vocabulary)
+
+    def _value(self, aggregation: Aggregation) -> str:
+        if aggregation.column is None or aggregation.reads == "int64":
+            return "true"
+        return history.value(self.view.table, aggregation.column, aggregation.reads)
+
+    def _condition(self, aggregation: Aggregation) -> str:
+        special = {"watch": history.is_watch(self.view.watch_threshold_seconds), "play": "event = 'watch'"}
+        kinds = [special.get(kind, f"event = {duck.text(kind)}") for kind in aggregation.kinds]
+        conditions = [f"({' OR '.join(kinds or ['true'])})"]
+        if aggregation.column is not None:
+            conditions.append(f"{history.stored_name(aggregation.column)} IS NOT NULL")
+        for column, wanted in aggregation.where.items():
+            options = wanted if isinstance(wanted, tuple) else (wanted,)
+            conditions.append(f"({' OR '.join([self._equals(column, one) for one in options] or ['false'])})")
+        return f"({' AND '.join(conditions)})"
+
+    def _equals(self, column: str, wanted: str | float) -> str:
+        if isinstance(wanted, str):
+            return f"{history.value(self.view.table, column, 'text')} = {duck.text(wanted)}"
+        return f"{history.value(self.view.table, column, 'float64')} = {duck.text(float(wanted))}::DOUBLE"

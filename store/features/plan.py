@@ -1,0 +1,109 @@
+"""A list of features, compiled once into the steps that compute them. Both paths run the same plan."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.features import columns, transforms
+from nextwatch.store.features.columns import REQUEST_TIME, Columns, DType
+from nextwatch.store.features.definitions import (
+    ContextView,
+    Definitions,
+    DistributionView,
+    EmbeddingView,
+    Key,
+    StoredView,
+    TransformView,
+    keys_of,
+)
+from nextwatch.store.features.fit import Distribution, Fit
+from nextwatch.store.features.folds import Ints
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.tables import ID_COLUMN
+
+
+class Reader(Protocol):
+    """Where stored features come from: the log, or a snapshot of the online store."""
+
+    def read(self, view: StoredView, features: Sequence[str], keys: Sequence[Texts], at: Ints) -> Columns: ...
+
+
+class Plan:
+    """`rows` are the keys, the context and `event_timestamp`, as columns."""
+
+    def __init__(self, definitions: Definitions, refs: Iterable[str]) -> None:
+        self.definitions = definitions
+        self.features = list(dict.fromkeys(map(definitions.resolve, refs)))
+        for feature in self.features:
+            if isinstance(definitions.view_of[feature], DistributionView):
+                raise NextwatchError(f"{definitions.ref(feature)} is a table for transforms, not a value.")
+        needed = definitions.needs(self.features)
+        used = [(view, [name for name in needed if name in view.features]) for view in definitions.views]
+        used = [(view, names) for view, names in used if names]
+
+        # Catalogue views go first, since the keys that are looked up come from them.
+        self._stored = sorted(
+            ((view, names) for view, names in used if isinstance(view, StoredView)),
+            key=lambda step: step[0].table == "events",
+        )
+        self._embeddings = [(view, names) for view, names in used if isinstance(view, EmbeddingView)]
+        self._transforms = [view for view, _ in used if isinstance(view, TransformView)]
+        self._distributions = [n for view, names in used if isinstance(view, DistributionView) for n in names]
+        self.is_fitted = bool(self._embeddings or self._distributions)
+        keys = [key for view, _ in used for key in keys_of(view)]
+        self._lookups = {key: definitions.lookup(key) for key in keys if key.table}
+        read = {*self.features, *(name for view in self._transforms for name in view.inputs)}
+        self._only_looked_up = set(self._lookups.values()) - read
+
+        self.context: dict[str, DType] = {
+            name: view.features[name] for view, names in used if isinstance(view, ContextView) for name in names
+        }
+        self._absent = {
+            name: columns.from_arrow(pa.nulls(1), dtype)
+            for name, dtype in self.context.items()
+            if dtype not in ("int64", "bool")
+        }
+        self.keys = list(dict.fromkeys(key.name for key in keys if not key.table))
+        # Every column that the plan reads from its rows, if they have it.
+        self.inputs = dict.fromkeys([key.name for key in keys], "text") | self.context
+
+    def run(self, rows: Columns, reader: Reader, fit: Fit) -> Columns:
+        return self.derive(self.gather(rows, reader), fit)
+
+    def gather(self, rows: Columns, reader: Reader) -> Columns:
+        """The rows with their stored features, which do not depend on a fit."""
+        values = self._absent | rows
+        if lacking := self.context.keys() - values.keys():
+            raise NextwatchError(f"These features need the request value {min(lacking)}.")
+        at = np.asarray(rows[REQUEST_TIME]).view(np.int64)
+        for view, features in self._stored:
+            if view.keys[0].name not in rows and self._only_looked_up.issuperset(features):
+                continue
+            keys = [self._key(key, values) for key in view.keys]
+            values |= reader.read(view, features, keys, at)
+        return values
+
+    def derive(self, gathered: Columns, fit: Fit) -> Columns:
+        """The plan's features, from what `gather` returned."""
+        values = dict(gathered)
+        for view, features in self._embeddings:
+            keys = self._key(view.key, values)
+            for feature in features:
+                embedding = fit.embeddings.get(view.table(feature))
+                absent = np.full((1, view.features[feature]), np.nan, np.float32)
+                values[feature] = embedding.lookup(keys) if embedding else absent
+        tables = {name: fit.distributions.get(name, Distribution()) for name in self._distributions}
+        for transform in self._transforms:
+            inputs = {name: tables[name] if name in tables else values[name] for name in transform.inputs}
+            values |= transforms.run(transform, inputs)
+        return {feature: values[feature] for feature in self.features}
+
+    def _key(self, key: Key, values: Columns) -> Texts:
+        texts = values.get(key.name, values.get(self._lookups.get(key) or key.name))
+        if not isinstance(texts, Texts):
+            wanted = f"{key.name} or {ID_COLUMN[key.table]}" if key.table else key.name
+            raise NextwatchError(f"These features need the join key {wanted}. Add it to the entity rows.")
+        return texts

@@ -1,0 +1,116 @@
+"""A view's online state: under each first key, a run of cells that its folds read in any order.
+
+A write only appends cells. They are compacted now and then, which changes no value.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from nextwatch.store.features.columns import Columns, texts_from_arrow
+from nextwatch.store.features.definitions import StoredView, digest
+from nextwatch.store.features.folds import CELL, NOTHING, Cells, Fold, Ints, Total, run_starts
+from nextwatch.store.features.layout import Layout
+from nextwatch.store.features.vocabulary import Vocabulary
+
+# Cells, and the number of the owner that each belongs to.
+Owned = tuple[Ints, Cells]
+
+
+class ViewCells(Layout):
+    def __init__(self, view: StoredView) -> None:
+        super().__init__(view)
+        # A changed view gets another prefix, and so is built anew.
+        self.prefix = digest(view.model_dump(mode="json"))
+        # Many requests read the same videos and channels, and few the same user.
+        self.is_shared = len(view.keys) == 1 and view.keys[0].name != "user_id"
+        self.is_total = np.array([isinstance(slot.fold, Total) for slot in self.slots])
+
+        edges = [0, *accumulate(slot.fold.width for slot in self.slots)]
+        self.width = edges[-1]
+        spans = list(zip(self.slots, pairwise(edges), strict=True))
+        self._columns = {}
+        for slot, (start, stop) in spans:
+            self._columns[slot.feature] = slice(self._columns.get(slot.feature, slice(start, 0)).start, stop)
+        # Slots with the same fold are read in one call.
+        self._folds: list[tuple[Fold, Ints, int, Ints]] = []
+        for fold in dict.fromkeys(slot.fold for slot in self.slots):
+            same = np.array([slot.fold == fold for slot in self.slots])
+            columns = np.concatenate([np.arange(*span) for slot, span in spans if slot.fold == fold])
+            self._folds.append((fold, np.where(same, np.cumsum(same) - 1, -1), int(same.sum()), columns))
+
+    def keys(self, owners: Sequence[str | None]) -> list[bytes]:
+        return [f"{self.prefix}{owner or ''}".encode() for owner in owners]
+
+    def oldest(self, at: int) -> tuple[int, ...]:
+        """For each slot, the earliest cell time that counts at `at`."""
+        return tuple(NOTHING if slot.window is None else slot.window.oldest(at) for slot in self.slots)
+
+    def fold(self, group: Ints, cells: Cells, groups: int, oldest: Sequence[int]) -> Ints:
+        """Each group's folds side by side: shape (groups, width). Cells of a negative group are ignored."""
+        slot = cells["slot"]
+        counted = (cells["time"] >= np.array(oldest).take(slot)) & (group >= 0)
+        folded = np.empty((groups, self.width), np.int64)
+        for fold, places, count, columns in self._folds:
+            place = places.take(slot)
+            own = np.flatnonzero(counted & (place >= 0))
+            result = fold.read(group.take(own) * count + place.take(own), cells.take(own), groups * count)
+            folded[:, columns] = result.reshape(groups, len(columns))
+        return folded
+
+    def finish(self, folded: Ints, features: Sequence[str], vocabulary: Vocabulary) -> Columns:
+        return {name: self.features[name].finish(folded[:, self._columns[name]], vocabulary) for name in features}
+
+    def from_events(self, selected: pa.Table, vocabulary: Vocabulary, at: int) -> tuple[list[str], Owned]:
+        """The owners in a sorted result of `select`, and the cells that still count at `at` or later."""
+        owners = texts_from_arrow(selected["key0"])
+        owner = owners.codes.astype(np.int64)
+        is_pair = len(self.view.keys) == 2
+        pair = texts_from_arrow(selected["key1"], vocabulary).codes if is_pair else np.zeros_like(owner)
+        happened, tie = selected["_happened"].to_numpy(), selected["_tie"].to_numpy()
+        pieces = []
+        for number, (slot, part) in enumerate(zip(self.slots, self.parts(selected, vocabulary), strict=True)):
+            time = happened[part.events]
+            if not slot.fold.keeps_events:
+                time = slot.window.tile_start(time) if slot.window else np.zeros_like(time)
+            cells = np.empty(len(time), CELL)
+            cells["slot"], cells["pair"], cells["time"] = number, pair[part.events], time
+            cells["tie"], cells["value"] = tie[part.events] + part.step, part.value
+            pieces.append(self._compact_slot(number, owner[part.events], cells, at))
+        return owners.vocabulary.terms(), _concatenate(pieces)
+
+    def compact(self, owner: Ints, cells: Cells, at: int) -> Owned:
+        order = np.lexsort((cells["tie"], cells["time"], owner << 32 | cells["pair"], cells["slot"]))
+        owner, cells = owner.take(order), cells.take(order)
+        edges = cells["slot"].searchsorted(np.arange(len(self.slots) + 1))
+        spans = enumerate(slice(*edge) for edge in pairwise(edges))
+        return _concatenate([self._compact_slot(slot, owner[span], cells[span], at) for slot, span in spans])
+
+    def _compact_slot(self, number: int, owner: Ints, cells: Cells, at: int) -> Owned:
+        _, fold, window = self.slots[number]
+        if window:
+            live = np.flatnonzero(cells["time"] >= window.oldest(at))
+            owner, cells = owner.take(live), cells.take(live)
+        if not len(cells):
+            return owner, cells
+        kept, cells = fold.compact(np.cumsum(run_starts(owner, cells["pair"])), cells)
+        return owner.take(kept), cells
+
+
+def unpack(values: Sequence[bytes]) -> Owned:
+    counts = [len(value) // CELL.itemsize for value in values]
+    return np.arange(len(values)).repeat(counts), np.frombuffer(b"".join(values), CELL)
+
+
+def pack(owner: Ints, cells: Cells, owners: int) -> list[bytes]:
+    content = cells.take(owner.argsort(kind="stable")).tobytes()
+    ends = np.cumsum(np.bincount(owner, minlength=owners)) * CELL.itemsize
+    return [content[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
+
+
+def _concatenate(pieces: Sequence[Owned]) -> Owned:
+    # Joining the bytes is many times faster than NumPy's handling of structured types.
+    cells = np.frombuffer(bytearray().join(cells.tobytes() for _, cells in pieces), CELL)
+    return np.concatenate([owner for owner, _ in pieces]), cells

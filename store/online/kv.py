@@ -1,0 +1,25 @@
+"""What the online store asks of a key-value store."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+
+class Read(Protocol):
+    def get(self, keys: Sequence[bytes]) -> list[bytes]:
+        """Empty bytes for a key that is not there."""
+
+
+class Write(Read, Protocol):
+    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None: ...
+
+    def drop(self, prefix: bytes) -> None:
+        """Delete every key that starts with `prefix`."""
+
+
+class KeyValues(Protocol):
+    def reading(self) -> AbstractContextManager[Read]:
+        """Every read in the block sees the same state."""
+
+    def writing(self) -> AbstractContextManager[Write]:
+        """All of the block's writes take effect together, or none. It reads its own writes."""

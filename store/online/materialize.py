@@ -1,0 +1,169 @@
+"""Advancing the online state to the head of the log."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from nextwatch.store import duck
+from nextwatch.store.clock import NEVER
+from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.folds import CELL
+from nextwatch.store.features.history import PLAYBACK, History
+from nextwatch.store.features.vocabulary import Vocabulary
+from nextwatch.store.log import Log
+from nextwatch.store.online.cells import Owned, ViewCells, pack, unpack
+from nextwatch.store.online.head import Head, change_record, term_records
+from nextwatch.store.online.kv import Write
+from nextwatch.store.tables import ID_COLUMN, Table
+
+_BATCH_ROWS = 500_000
+_NEVER_COMPACTED_BELOW = 16 * CELL.itemsize
+
+
+def advance(kv: Write, head: Head, vocabulary: Vocabulary, log: Log, definitions: Definitions) -> None:
+    """Build the views that are new, and give the others the commits after `head`."""
+    commits = log.commits(after=head.position)
+    position = commits[-1].position if commits else head.position
+    horizon = max([head.horizon, *(commit.last_received for commit in commits)])
+    views = [ViewCells(view) for view in definitions.stored]
+    for prefix in set(head.prefixes) - {view.prefix for view in views}:
+        kv.drop(prefix.encode())
+
+    with duck.connect() as db:
+        update = _Update(kv, vocabulary, History(db, log, position), horizon)
+        kept = [view for view in views if view.prefix in head.prefixes]
+        update.apply(kept, History(db, log, head.position), {commit.table_name for commit in commits})
+        changed = vocabulary.encode(list(update.changed))
+        for view in views:
+            if view not in kept:
+                update.add(view, update.everything(view))
+
+    new = Head(
+        build=head.build,
+        update=head.update + 1,
+        position=position,
+        horizon=horizon,
+        definitions=definitions.version,
+        prefixes=tuple(view.prefix for view in views),
+        terms=len(vocabulary),
+    )
+    kv.put([*term_records(vocabulary, head.terms), change_record(new.update, changed), new.record()])
+
+
+class _Update:
+    def __init__(self, kv: Write, vocabulary: Vocabulary, history: History, horizon: int) -> None:
+        self._kv = kv
+        self._vocabulary = vocabulary
+        self._history = history
+        self._db = history.db
+        self._horizon = horizon
+        self.changed: set[str] = set()
+
+    def everything(self, view: ViewCells) -> str:
+        return view.select(_current(self._history.rows(view.view.table, view.columns, view.view.keys)))
+
+    def apply(self, views: Sequence[ViewCells], before: History, tables: set[Table]) -> None:
+        """Apply what the log has gained, in these tables, since `before`."""
+        for view in views:
+            table = view.view.table
+            if table != "events" and table in tables:
+                stored = self._history.scan(table, view.columns, after=before.position)
+                self.add(view, view.select(self._history.rows(table, stored=stored)))
+        touched = [
+            view
+            for view in views
+            if view.view.table == "events" and tables & {"events", *(key.table for key in view.view.keys)}
+        ]
+        if touched:
+            self._apply_events(touched, before, tables)
+
+    def _apply_events(self, views: Sequence[ViewCells], before: History, tables: set[Table]) -> None:
+        columns = [column for view in views for column in view.columns]
+        keys = [key for view in views for key in view.view.keys]
+        stored = self._history.scan("events", columns, after=before.position)
+
+        # New rows can revise old events: a progress report its playback, a catalogue row their channel.
+        causes = [
+            f"{ID_COLUMN[key.table]} IN (SELECT {ID_COLUMN[key.table]} "
+            f"FROM {self._history.scan(key.table, [key.name], after=before.position)} "
+            f"WHERE {duck.name(key.name)} IS NOT NULL)"
+            for key in set(keys)
+            if key.table and key.table in tables
+        ]
+        if duck.row(self._db, f"SELECT count(playback_id) FROM {stored}")[0]:
+            causes.append(f"({PLAYBACK}) IN (SELECT {PLAYBACK} FROM {stored} WHERE playback_id IS NOT NULL)")
+        revised = causes and self._keep("old", f"{before.scan('events', columns)} WHERE {' OR '.join(causes)}")
+        if revised:
+            self._keep("was", _current(before.rows("events", keys=keys, stored="old")))
+            stored = f"(FROM old UNION ALL BY NAME FROM {stored})"
+        if self._keep("now", _current(self._history.rows("events", keys=keys, stored=stored))):
+            for view in views:
+                if revised:
+                    self._revise(view, view.select("was"), view.select("now"))
+                else:
+                    self.add(view, view.select("now"))
+
+    def _revise(self, view: ViewCells, was: str, now: str) -> None:
+        """A total can take a value back. Any other fold that loses one is rebuilt for that owner."""
+        self.add(view, _difference(view, now, was))
+        stale: set[str] = set()
+        for owners, (owner, cells) in self._batches(view, _difference(view, was, now)):
+            stale.update(owners[number] for number in np.unique(owner[~view.is_total[cells["slot"]]]))
+            cells["value"] *= -1
+            self._append(view, owners, (owner, cells))
+        if stale:
+            self._kv.put((key, b"") for key in view.keys(list(stale)))
+            self._db.register("stale", pa.table({"key0": list(stale)}))
+            self.add(view, f"FROM ({self.everything(view)}) SEMI JOIN stale USING (key0)")
+
+    def add(self, view: ViewCells, selected: str) -> None:
+        for owners, owned in self._batches(view, selected):
+            self._append(view, owners, owned)
+
+    def _batches(self, view: ViewCells, selected: str) -> Iterator[tuple[list[str], Owned]]:
+        ordered = f"FROM ({selected}) ORDER BY {_event_columns(view)}"
+        for batch in self._db.execute(ordered).to_arrow_reader(_BATCH_ROWS):
+            yield view.from_events(pa.Table.from_batches([batch]), self._vocabulary, self._horizon)
+
+    def _append(self, view: ViewCells, owners: list[str], owned: Owned) -> None:
+        if view.is_shared:
+            self._vocabulary.add(owners)
+            self.changed.update(owners)
+        keys = view.keys(owners)
+        old = self._kv.get(keys)
+        new = [was + added for was, added in zip(old, pack(*owned, len(keys)), strict=True)]
+        # Compacting each time a value's size passes a power of two costs a constant amount a cell.
+        due = [
+            number
+            for number, (was, now) in enumerate(zip(old, new, strict=True))
+            if was and len(now) >= _NEVER_COMPACTED_BELOW and len(now).bit_length() > len(was).bit_length()
+        ]
+        if due:
+            compacted = view.compact(*unpack([new[number] for number in due]), self._horizon)
+            for number, value in zip(due, pack(*compacted, len(due)), strict=True):
+                new[number] = value
+        self._kv.put((key, now) for key, was, now in zip(keys, old, new, strict=True) if now != was)
+
+    def _keep(self, table: str, rows: str) -> int:
+        """Store rows as a temporary table, and count them."""
+        return int(duck.row(self._db, f"CREATE TEMP TABLE {table} AS FROM {rows}")[0])
+
+
+def _current(rows: str) -> str:
+    return f"(FROM {rows} WHERE _superseded = {NEVER})"
+
+
+def _event_columns(view: ViewCells) -> str:
+    return ", ".join([*(f"key{number}" for number in range(len(view.view.keys))), "_happened", "_tie"])
+
+
+def _difference(view: ViewCells, these: str, those: str) -> str:
+    """The values in one result of `select` that another does not have for the same event."""
+    names = [f"value{number}" for number in range(len(view.features))]
+    differs = [f"these.{name} IS DISTINCT FROM those.{name}" for name in names]
+    values = [f"CASE WHEN {test} THEN these.{name} END AS {name}" for name, test in zip(names, differs, strict=True)]
+    return (
+        f"SELECT {_event_columns(view)}, {', '.join(values)} FROM ({these}) these "
+        f"LEFT JOIN ({those}) those USING ({_event_columns(view)}) WHERE {' OR '.join(differs)}"
+    )

@@ -1,0 +1,39 @@
+"""Feast's registry, kept in the workspace's metadata database."""
+
+from pathlib import Path
+
+from feast.infra.registry.registry_store import RegistryStore
+from feast.protos.feast.core.Registry_pb2 import Registry
+from feast.repo_config import RegistryConfig
+
+from nextwatch.store.features import registry
+from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.models.registry import ModelRegistry
+from nextwatch.store.plugins.compiler import compile_registry
+from nextwatch.store.plugins.opening import store_at
+
+
+class WorkspaceRegistryStore(RegistryStore):
+    """It sees each change whole, and can refuse it before anything is stored."""
+
+    def __init__(self, registry_config: RegistryConfig, repo_path: Path) -> None:
+        self._store = store_at(repo_path)
+        self._workspace = self._store.workspace
+
+    def get_registry_proto(self) -> Registry:
+        proto = registry.read_proto(self._workspace.database)
+        if proto is None:
+            raise FileNotFoundError("No features are applied yet.")
+        return Registry.FromString(proto)
+
+    def update_registry_proto(self, registry_proto: Registry) -> None:
+        self._write(registry_proto, compile_registry(registry_proto))
+
+    def teardown(self) -> None:
+        self._write(Registry(), Definitions())
+
+    def _write(self, proto: Registry, definitions: Definitions) -> None:
+        with self._workspace.lock:
+            ModelRegistry(self._workspace).protect_live(definitions)
+            registry.write(self._workspace.database, proto.SerializeToString(), definitions)
+            self._store.online.keep_up()
