@@ -1,6 +1,6 @@
 """From users' files and in-memory rows to one commit in the log.
 
-A row passes through `sheets` (cells as text), `mapping` (whose column is which), `cleaning` (typed values,
+A row passes through `sheets` (cells as text), `mapping` (whose column is which), `staging` (typed values,
 or a reason) and `events` or `catalogue` (is it news, and since when). `importing` runs the whole.
 """
 

@@ -2,7 +2,7 @@
 
 from nextwatch.store import clock, duck
 from nextwatch.store.ingest.arrival import Arrival
-from nextwatch.store.ingest.cleaning import staged_rows
+from nextwatch.store.ingest.staging import staged_rows
 from nextwatch.store.tables import ID_COLUMN, Table
 
 
@@ -32,14 +32,17 @@ def sift(db: duck.Connection, table: Table, columns: list[str], stored: str, arr
                row_number() OVER (ORDER BY new.received_at NULLS LAST, _row) AS _sequence
         FROM new"""
     )
-    each_value = f"""{key} AS id, coalesce(epoch_us(received_at), {clock.BEGINNING}) AS since, _sequence,
-        unnest(range({len(values)})) AS field, unnest([{", ".join(f"{value}::VARCHAR" for value in values)}]) AS value"""
+    each_value = f"""
+        {key} AS id, coalesce(epoch_us(received_at), {clock.BEGINNING}) AS since, _sequence,
+        unnest(range({len(values)})) AS field,
+        unnest([{", ".join(f"{value}::VARCHAR" for value in values)}]) AS value"""
     # A dated row is compared with rows of its own date only. It may repeat an earlier one and still
     # matter, once a row dated between the two is imported.
     db.execute(
         f"""CREATE TEMP TABLE dropped AS
         WITH steps AS (
-            SELECT *, CASE WHEN since IN ({arrival.stamp}, lag(since) OVER past) THEN lag(value) OVER past END AS was
+            SELECT *, CASE WHEN since IN ({arrival.stamp}, lag(since) OVER past)
+                           THEN lag(value) OVER past END AS was
             FROM (SELECT NULL AS _row, _position, {each_value} FROM {old}
                   UNION ALL SELECT _row, NULL, {each_value} FROM timed)
             WHERE value IS NOT NULL
@@ -48,6 +51,7 @@ def sift(db: duck.Connection, table: Table, columns: list[str], stored: str, arr
         ), changes AS (
             SELECT id, since FROM steps GROUP BY id, since, field
             HAVING arg_min_null(was, _sequence) IS DISTINCT FROM arg_max(value, _sequence))
-        SELECT _row, _reason FROM staged ANTI JOIN (FROM steps SEMI JOIN changes USING (id, since)) USING (_row)"""
+        SELECT _row, _reason FROM staged
+        ANTI JOIN (FROM steps SEMI JOIN changes USING (id, since)) USING (_row)"""
     )
     return f"SELECT * EXCLUDE (_row) FROM timed ANTI JOIN dropped USING (_row) ORDER BY {key}, _sequence"

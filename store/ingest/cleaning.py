@@ -1,7 +1,7 @@
-"""From sheets of text to the table `staged`: typed values, or the reason why a row has none."""
+"""The query that turns one sheet's text into typed values, and finds what is wrong with each row."""
 
-import zoneinfo
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from fractions import Fraction
 from typing import Literal
 
 from nextwatch.store import duck
@@ -10,68 +10,20 @@ from nextwatch.store.ingest import cells, times
 from nextwatch.store.ingest.mapping import NANOSECONDS, REJECT_COLUMNS, lacks
 from nextwatch.store.ingest.options import DateOrder
 from nextwatch.store.ingest.sheets import Sheet, Sheets
-from nextwatch.store.tables import COLUMNS, ID_COLUMN, MAX_ID_BYTES, Table
+from nextwatch.store.tables import COLUMNS, ID_COLUMN, MAX_ID_BYTES
 
 Purpose = Literal["history", "live", "pairs"]
 
 _UNREADABLE = {
     "TIMESTAMP": "is not a time in ISO 8601, or in epoch units from 1980 to 2100",
-    "DOUBLE": "is not a plain number, like 1234.5",
+    "DOUBLE": "is not a number without separators of thousands, like 1234.5",
     "INTEGER": "is not a whole number",
     "BOOLEAN": "is not true or false",
 }
 
 
-def stage(sheets: Sheets, purpose: Purpose) -> list[str]:
-    """Make `staged`, with `_row`, `_reason` and the columns returned.
-
-    A reason is a kind of fault, then optionally ': ' and the detail of this row.
-    """
-    _check_zone(sheets.mapping.options.timezone)
-    if purpose != "live":
-        names = dict.fromkeys(name for sheet in sheets.all for name in sheet.header)
-        sheets.mapping.check_rules(list(names), sheets.all[0].source)
-    cleaners = [_Cleaner(sheets, sheet, purpose) for sheet in sheets.all]
-    query = " UNION ALL BY NAME ".join(f"({cleaner.query()})" for cleaner in cleaners)
-    columns = list(dict.fromkeys(column for cleaner in cleaners for column in cleaner.kinds))
-    if sheets.mapping.table == "events" and purpose != "pairs":
-        query = f"SELECT *, {_fingerprint(columns)} FROM ({query})"
-    sheets.db.execute(f"CREATE TEMP TABLE staged AS {query}")
-    return columns
-
-
-def staged_rows(table: Table, columns: list[str]) -> str:
-    """A subquery of `staged` with every known column, in the table's order, and then the others."""
-    known = [
-        duck.name(column) if column in columns else f"NULL::{kind} AS {duck.name(column)}"
-        for column, kind in COLUMNS[table].items()
-    ]
-    given = ", ".join(duck.name(column) for column in columns if column in COLUMNS[table])
-    return f"(SELECT {', '.join(known)}, * EXCLUDE ({given}) FROM staged)"
-
-
-def _fingerprint(columns: list[str]) -> str:
-    """SQL for `_identity` and `_content`. Changing it would make every stored event new again."""
-    parts = []
-    for column in sorted(set(columns) - {"received_at", "event_id"}):
-        value = duck.name(column)
-        text = f"epoch_us({value})::VARCHAR" if column == "timestamp" else f"{value}::VARCHAR"
-        # The length keeps a value from passing for the next column. A NULL drops its whole part.
-        parts.append(f"{duck.text(column + ':')} || strlen({text}) || ':' || {text}")
-    content = f"md5(concat({', '.join(parts)}))::UUID"
-    if "event_id" not in columns:
-        return f"{content} AS _identity, NULL::UUID AS _content"
-    return f"""coalesce(md5(event_id)::UUID, {content}) AS _identity,
-               CASE WHEN event_id IS NOT NULL THEN {content} END AS _content"""
-
-
-def _check_zone(zone: str) -> None:
-    if zone != "UTC" and zone not in zoneinfo.available_timezones():
-        raise NextwatchError(f"There is no time zone {zone}. Give --timezone a name like Asia/Shanghai.")
-
-
-class _Cleaner:
-    """The query for one sheet. In it, a column's text is named like its value, with a leading colon."""
+class Cleaner:
+    """`kinds` has the columns that `query` gives, with their types."""
 
     def __init__(self, sheets: Sheets, sheet: Sheet, purpose: Purpose) -> None:
         self.sheets, self.sheet, self.purpose = sheets, sheet, purpose
@@ -117,41 +69,54 @@ class _Cleaner:
     def _texts(self, columns: list[str]) -> str:
         """A subquery of the columns' text: trimmed, and NULL where there is no value."""
         guarded = REJECT_COLUMNS[-1] in self.sheet.header
-        trimmed, texts = ["_row", "_fault"], []
+        trimmed, texts = {"_row", "_fault"}, []
         for column in columns:
-            spellings = [f"_c{place}" for place in self.places.get(column, [])]
-            for alias in spellings:
-                trimmed.append(
-                    f"{cells.trimmed(cells.unguarded(alias[1:]) if guarded else alias[1:])} AS {alias}"
-                )
             unknown = self.mapping.layout.unknown.get(column)
-            found = [cells.present(alias, column, self.kinds[column], unknown) for alias in spellings]
-            texts.append(f"coalesce({', '.join(found) or 'NULL::VARCHAR'}) AS {_text(column)}")
-        return f"(SELECT *, {', '.join(texts)} FROM (SELECT {', '.join(dict.fromkeys(trimmed))} FROM {self.sheet.table}))"
+            spellings = []
+            for place in self.places.get(column, []):
+                cell = cells.unguarded(f"c{place}") if guarded else f"c{place}"
+                trimmed.add(f"{cells.trimmed(cell)} AS _c{place}")
+                spellings.append(cells.present(f"_c{place}", column, self.kinds[column], unknown))
+            texts.append(f"coalesce({', '.join(spellings) or 'NULL::VARCHAR'}) AS {_text(column)}")
+        return f"(SELECT *, {', '.join(texts)} FROM (SELECT {', '.join(trimmed)} FROM {self.sheet.table}))"
+
+    def _raw(self, column: str) -> str:
+        return f"coalesce({', '.join(f'c{place}' for place in self.places[column])})"
+
+    def _any(self, condition: str) -> bool:
+        query = f"SELECT 1 FROM {self.sheet.table} WHERE {condition} LIMIT 1"
+        return bool(self.sheets.db.execute(query).fetchall())
 
     def _value(self, column: str) -> str:
-        cell, kind, unit = _text(column), self.kinds[column], self.mapping.unit(column)
-        decimal_comma = self.sheet.delimiter == ";"
+        cell, kind = _text(column), self.kinds[column]
         if column == "event":
             return self._event()
         if column not in self.places:
             return f"NULL::{kind}"
         if column not in self.known:
-            return cells.own(cell, decimal_comma)
-        if kind == "TIMESTAMP":
-            return self._time(column)
-        if kind == "DOUBLE":
-            # Dividing gives the very double that the same length written in seconds does.
-            number, size = cells.number(cell, decimal_comma), NANOSECONDS[unit or "s"]
-            return f"{number} / {10**9 // size} + 0" if size <= 10**9 else f"{number} * {size // 10**9} + 0"
-        readers: dict[str, Callable[[str], str]] = {
-            "INTEGER": cells.integer,
-            "BOOLEAN": cells.boolean,
-            "VARCHAR[]": cells.tags,
-        }
-        if kind in readers:
-            return readers[kind](cell)
-        return f"lower({cell})" if column == "language" else cell
+            return cells.own(cell, decimal_comma=self.sheet.delimiter == ";")
+        match kind:
+            case "TIMESTAMP":
+                return self._time(column)
+            case "DOUBLE":
+                return self._number(column)
+            case "INTEGER":
+                return cells.integer(cell)
+            case "BOOLEAN":
+                return f"try_cast({cell} AS BOOLEAN)"
+            case "VARCHAR[]":
+                return cells.tags(cell)
+        if column == "language":
+            return f"lower({cell})"
+        return cell if column.endswith("_id") else f"nfc_normalize({cell})"
+
+    def _number(self, column: str) -> str:
+        comma, point = (cells.shows_decimal(self._raw(column), mark) for mark in ",.")
+        decimal_comma = self.purpose != "live" and (self.sheet.delimiter == ";" or self._any(comma))
+        number = cells.number(_text(column), decimal_comma and not self._any(point))
+        seconds = Fraction(NANOSECONDS[self.mapping.unit(column) or "s"], NANOSECONDS["s"])
+        # Dividing gives the very double that the length written in seconds does. Adding 0 turns -0 into 0.
+        return f"{number} * {seconds.numerator} / {seconds.denominator} + 0"
 
     def _event(self) -> str:
         name = f"lower({_text('event')})"
@@ -162,21 +127,18 @@ class _Cleaner:
             name = f"CASE {name} {branches} ELSE {name} END"
         if self.purpose == "pairs":
             return name
-        # A live row is read alone, whatever shares its batch. In a file, the other rows give the shape.
         otherwise = "'watch'"
-        for column, shape in (("clicked", "'impression'"), ("event", "NULL")):
-            if column in self.places and self.purpose == "history":
-                used = f"EXISTS (FROM {self._texts([column])} WHERE {_text(column)} IS NOT NULL)"
-                otherwise = f"CASE WHEN {used} THEN {shape} ELSE {otherwise} END"
+        # A live row is read alone, whatever shares its batch. In a file, the header gives the shape.
+        if self.purpose == "history" and self.places.keys() & {"event", "clicked"}:
+            otherwise = "NULL" if "event" in self.places else "'impression'"
         clicked = _text("clicked") if "clicked" in self.places else "NULL"
         return f"coalesce({name}, CASE WHEN {clicked} IS NOT NULL THEN 'impression' ELSE {otherwise} END)"
 
     def _time(self, column: str) -> str:
         cell, options = _text(column), self.mapping.options
-        raw = f"coalesce({', '.join(f'c{place}' for place in self.places[column])})"
-        odd = f"FROM {self.sheet.table} WHERE {raw} <> '' AND NOT regexp_full_match({raw}, '{times.PLAIN}')"
+        raw = self._raw(column)
         # Planning the query for rare spellings takes longer than a small batch does, so look first.
-        thorough = self.sheets.db.execute(f"SELECT 1 {odd} LIMIT 1").fetchone() is not None
+        thorough = self._any(f"{raw} <> '' AND NOT regexp_full_match({raw}, '{times.PLAIN}')")
         order = options.date_order
         if thorough and order is None and self.purpose != "live":
             order = self._date_order(column)
@@ -216,7 +178,7 @@ class _Cleaner:
             if kind in _UNREADABLE:
                 checks.append((f"{value} IS NULL AND {cell} IS NOT NULL", _UNREADABLE[kind]))
             if kind == "DOUBLE":
-                checks += [(f"{value} < 0", "is negative"), (f"isinf({value})", "is not finite")]
+                checks.append((f"{value} < 0", "is negative"))
             if column in self.known and column.endswith("_id"):
                 checks.append((f"strlen({value}) > {MAX_ID_BYTES}", f"is longer than {MAX_ID_BYTES} bytes"))
                 checks.append((cells.is_rounded(value), "was rounded as a float, so export it as text"))
@@ -237,4 +199,5 @@ class _Cleaner:
 
 
 def _text(column: str) -> str:
+    """The name of a column's text, beside its value. No column of the user's has a colon."""
     return duck.name(f":{column}")

@@ -16,11 +16,12 @@ _SUSPECT_LOOPS = 10
 
 def refuse_mostly_rejected(sheets: Sheets, nothing_usable: bool) -> None:
     worst = sheets.db.execute(
-        f"""SELECT count(*), count(dropped._reason), mode(split_part(dropped._reason, ': ', 1) ORDER BY _row),
-                   _row // {LINES_PER_FILE} AS file
-            FROM staged LEFT JOIN dropped USING (_row) GROUP BY file
-            HAVING {nothing_usable} OR count(*) >= {_MIN_ROWS_TO_JUDGE} AND count(dropped._reason) * 2 > count(*)
-            ORDER BY file LIMIT 1"""
+        f"""SELECT count(*), count(dropped._reason),
+                   mode(split_part(dropped._reason, ': ', 1) ORDER BY _row), _row // {LINES_PER_FILE} AS _file
+            FROM staged LEFT JOIN dropped USING (_row) GROUP BY _file
+            HAVING {nothing_usable}
+                OR count(*) >= {_MIN_ROWS_TO_JUDGE} AND count(dropped._reason) * 2 > count(*)
+            ORDER BY _file LIMIT 1"""
     ).fetchone()
     if worst:
         rows, rejected, commonest, file = worst
@@ -40,8 +41,9 @@ def question_watch_unit(sheets: Sheets, videos: str) -> None:
     if sheets.mapping.unit("watch_seconds"):
         return
     medians = sheets.db.execute(
-        f"""SELECT min(_row), approx_quantile(watch_seconds, 0.5), approx_quantile(watch_seconds / length, 0.5)
-            FROM staged LEFT JOIN (SELECT video_id, max(duration_seconds) AS length FROM {videos}
+        f"""SELECT min(_row), approx_quantile(watch_seconds, 0.5),
+                   approx_quantile(watch_seconds / _length, 0.5)
+            FROM staged LEFT JOIN (SELECT video_id, max(duration_seconds) AS _length FROM {videos}
                                    WHERE duration_seconds > 0 GROUP BY ALL) USING (video_id)
             WHERE _reason IS NULL AND watch_seconds > 0 GROUP BY _row // {LINES_PER_FILE} ORDER BY 1"""
     ).fetchall()
@@ -63,9 +65,9 @@ def question_watch_unit(sheets: Sheets, videos: str) -> None:
 
 
 def note_other_events(sheets: Sheets) -> None:
-    query = f"SELECT DISTINCT event FROM staged WHERE _reason IS NULL AND event NOT IN {EVENTS} ORDER BY 1 LIMIT 10"
-    for (name,) in sheets.db.execute(query).fetchall():
+    others = f"SELECT DISTINCT event FROM staged WHERE _reason IS NULL AND event NOT IN {EVENTS}"
+    for (name,) in sheets.db.execute(f"{others} ORDER BY event LIMIT 10").fetchall():
         sheets.notes.append(
-            f"kept the event {name}, which no shipped feature counts; "
-            f"if it is one of ours, map it like --map {shlex.quote(f'event:watch={name}')}"
+            f"kept the event {name}, which has no built-in meaning; "
+            f"if it should, map it like --map {shlex.quote(f'event:watch={name}')}"
         )

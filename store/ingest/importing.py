@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable
 
 from nextwatch.store import clock, duck, metadata
-from nextwatch.store.ingest import catalogue, cleaning, doubts, events, rejects
+from nextwatch.store.ingest import catalogue, doubts, events, rejects, staging
 from nextwatch.store.ingest.arrival import Arrival
 from nextwatch.store.ingest.mapping import Mapping
 from nextwatch.store.ingest.options import DEFAULTS, ImportOptions
+from nextwatch.store.ingest.paths import AnyPath
 from nextwatch.store.ingest.report import ImportReport, RowError
 from nextwatch.store.ingest.sheets import Rows, Sheets
 from nextwatch.store.tables import Table
@@ -19,7 +20,7 @@ _ERRORS_SHOWN = 20
 def import_files(
     workspace: Workspace,
     table: Table,
-    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    paths: AnyPath | Iterable[AnyPath],
     options: ImportOptions = DEFAULTS,
     dry_run: bool = False,
 ) -> ImportReport:
@@ -47,7 +48,7 @@ def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> 
     if not sheets.all:
         return ImportReport(notes=sheets.notes)
     db, table = sheets.db, sheets.mapping.table
-    columns = cleaning.stage(sheets, "live" if live else "history")
+    columns = staging.stage(sheets, "live" if live else "history")
     if table == "events" and not live:
         doubts.note_other_events(sheets)
         if "watch_seconds" in columns:
@@ -57,8 +58,9 @@ def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> 
 
     errors, kept = [], None
     if rejected:
-        first = f"FROM dropped WHERE _reason IS NOT NULL ORDER BY _row LIMIT {rejected if live else _ERRORS_SHOWN}"
-        errors = [RowError(*sheets.locate(row), reason) for row, reason in db.execute(first).fetchall()]
+        limit = rejected if live else _ERRORS_SHOWN
+        first = db.execute(f"FROM dropped WHERE _reason IS NOT NULL ORDER BY _row LIMIT {limit}").fetchall()
+        errors = [RowError(*sheets.locate(row), reason) for row, reason in first]
         if not live and not dry_run:
             name = f"{table}-{clock.to_datetime(clock.now()):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
             kept = rejects.save(sheets, workspace.root / "rejected" / name)

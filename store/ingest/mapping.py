@@ -87,10 +87,10 @@ class Mapping:
 
         for ours, name in chosen.items():
             written = header[theirs[name][0]]
-            if ours in COLUMNS[self.table] and written != ours:
+            if ours != (written if ours in COLUMNS[self.table] else name):
                 notes.append(f"read {written} as {ours}")
-            elif ours != name:
-                notes.append(f"kept {written} as {ours}, a column of your own")
+        if own := [ours for ours in chosen if ours not in COLUMNS[self.table]]:
+            notes.append(f"kept as columns of your own: {', '.join(own)}")
         return {ours: theirs[name] for ours, name in chosen.items()}
 
     def check_rules(self, header: Sequence[str], source: str) -> None:

@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 
+def place(file: str | None, line: int) -> str:
+    return f"{file}, line {line}" if file else f"Row {line}"
+
+
 @dataclass(frozen=True)
 class RowError:
     """`line` counts from 1 in a file (rows, in Parquet). In memory it is the index, and `file` is None."""
@@ -13,11 +17,7 @@ class RowError:
     reason: str
 
     def __str__(self) -> str:
-        return (
-            f"{self.file}, line {self.line}: {self.reason}"
-            if self.file
-            else f"Row {self.line}: {self.reason}"
-        )
+        return f"{place(self.file, self.line)}: {self.reason}"
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,18 @@
 """Loading any source into temporary tables of text, so that one set of rules reads them all."""
 
-import glob
 import json
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
-from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
 
 from nextwatch.store import duck
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.ingest import text
+from nextwatch.store.ingest import paths, report, text
 from nextwatch.store.ingest.mapping import Mapping, snake_case
 
 MAX_COLUMNS = 256
@@ -59,13 +56,12 @@ class Sheets:
         return str(self.files[index]) if self.files else None, line
 
     def describe(self, row: int) -> str:
-        file, line = self.locate(row)
-        return f"{file}, line {line}" if file else f"Row {line}"
+        return report.place(*self.locate(row))
 
-    def add_files(self, paths: Iterable[str | os.PathLike[str]]) -> None:
-        for file in dict.fromkeys(file for path in paths for file in _files_at(path)):
+    def add_files(self, given: Iterable[paths.AnyPath]) -> None:
+        for file in dict.fromkeys(file for path in given for file in paths.files_at(path)):
             self.files.append(file)
-            if _is_parquet(file):
+            if paths.is_parquet(file):
                 self._add_parquet(file)
             else:
                 self._add_text(file)
@@ -108,19 +104,18 @@ class Sheets:
     def _add_delimited(self, file: Path, header_line: int, delimiter: str, header: list[str]) -> None:
         if header_line > 1:
             self.notes.append(f"took line {header_line} of {file} as the header, and skipped what is above")
-        width = len(header)
+        width, names = len(header), f"[{', '.join(map(duck.text, header))}]"
         # Blank rows are not rows, nor is the header where it comes again in files that were joined.
         rows = rf"""(
             SELECT *, CASE
                 WHEN misquoted THEN 'a quote is out of place or never closed'
-                WHEN len(cells) < {width} OR CASE WHEN len(cells) > {width}
-                     THEN trim(array_to_string(cells[{width + 1}:], '')) <> '' END
-                THEN 'the row does not have the {width} cells of the header: it has ' || len(cells) END AS fault
+                WHEN len(cells) = {width} THEN NULL
+                WHEN len(cells) < {width} OR trim(array_to_string(cells[{width + 1}:], '')) <> ''
+                THEN 'the row does not have the {width} cells of the header: it has ' || len(cells)
+                END AS fault
             FROM block
-            WHERE CASE WHEN len(cells) = 0 THEN false
-                       WHEN cells[1] >= '!' AND cells[1] <> {duck.text(header[0] if header else "")} THEN true
-                       ELSE regexp_matches(array_to_string(cells, ''), '\S')
-                            AND cells <> [{", ".join(map(duck.text, header))}] END)"""
+            WHERE CASE WHEN cells[1] >= '!' AND cells[1] <> {names}[1] THEN true
+                       ELSE regexp_matches(array_to_string(cells, ''), '\S') AND cells <> {names} END)"""
         cells = [f"cells[{place + 1}]" for place in range(width)]
         for block in text.record_blocks(file, delimiter, header_line):
             self.db.register("block", block)
@@ -158,7 +153,12 @@ class Sheets:
         source = str(self.files[-1]) if self.files else "The batch"
         if len(header) > MAX_COLUMNS:
             raise NextwatchError(f"{source} has more than {MAX_COLUMNS} columns. Leave some of them out.")
-        partitions = self._partitions(header)
+        # Only columns that we know, so that moving a file under run=2/ does not make its events new.
+        partitions = {
+            name: value
+            for name, value in (paths.partitions(self.files[-1]) if self.files else {}).items()
+            if self.mapping.recognises(name) and snake_case(name) not in map(snake_case, header)
+        }
         key = ((*header, *partitions), delimiter)
         cells = [*cells, *map(duck.text, partitions.values())]
         query = f"""
@@ -172,40 +172,6 @@ class Sheets:
         else:
             self._sheets[key] = Sheet(f"sheet_{len(self._sheets)}", source, *key)
             self.db.execute(f"CREATE TEMP TABLE {self._sheets[key].table} AS {query}")
-
-    def _partitions(self, header: Sequence[str]) -> dict[str, str]:
-        """The columns that Spark and Hive move out of a file, into folder names like `event=watch`."""
-        folders = self.files[-1].absolute().parent.parts if self.files else ()
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-        return {
-            name: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
-            for name, value in pairs
-            if self.mapping.recognises(name) and snake_case(name) not in map(snake_case, header)
-        }
-
-
-def _files_at(path: str | os.PathLike[str]) -> list[Path]:
-    given = Path(path).expanduser()
-    if given.is_file():
-        return [given]
-    if given.is_dir():
-        # Writers mark their own files, such as _SUCCESS and .part-0.crc, with the first character.
-        inside = (file.relative_to(given) for file in given.rglob("*") if file.is_file())
-        found = [given / file for file in inside if not any(part[0] in "._" for part in file.parts)]
-    else:
-        matches = map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207 (Path.glob takes no root)
-        found = [file for match in matches if match.name[:1] != "_" for file in _files_at(match)]
-    if not found:
-        raise NextwatchError(f"There is no file to read at {path}. Name a file, a folder or a pattern.")
-    return sorted(found)
-
-
-def _is_parquet(file: Path) -> bool:
-    try:
-        with file.open("rb") as stream:
-            return stream.read(4) == b"PAR1"
-    except OSError as error:
-        raise NextwatchError(f"{file} cannot be opened: {error.strerror}. Check its permissions.") from error
 
 
 def _as_text(column: str, kind: str) -> str:

@@ -25,6 +25,7 @@ MAX_LINE_CHARACTERS = 131_072
 _BLOCK_CHARACTERS = 8_000_000
 _HEADER_WITHIN_LINES = 30
 _DELIMITERS = ",\t;|"
+_RECORDS = pa.schema({"line": pa.int64(), "cells": pa.list_(pa.string()), "misquoted": pa.bool_()})
 
 
 def _open_zip(path: Path) -> Any:
@@ -94,21 +95,25 @@ def record_blocks(path: Path, delimiter: str, header_line: int) -> Iterator[pa.T
     """Tables of `line`, where a record starts, `cells`, and `misquoted`, whose one cell is its line."""
     with opened(path) as stream:
         first = 1 + len(list(islice(stream, header_line)))
+        start = first
         while lines := _next_lines(stream, path, first):
             if pc.any(pc.match_substring(lines, '"')).as_py():
                 pending = [line + "\n" for line in lines.to_pylist()]
                 starts, cells, misquoted = zip(*_quoted_records(pending, stream, delimiter), strict=True)
                 numbers, used = np.add(starts, first), len(pending)
-                yield _records(numbers, pa.array(cells, pa.list_(pa.string())), pa.array(misquoted))
+                yield _records(numbers, list(cells), list(misquoted))
             else:
                 # Without quotes a line is a record, and Arrow splits it many times faster.
                 numbers, used = np.arange(first, first + len(lines)), len(lines)
                 yield _records(numbers, pc.split_pattern(lines, delimiter), pa.repeat(False, used))
             first += used
+        if first == start:
+            # A header alone must still reach the check of its columns.
+            yield _RECORDS.empty_table()
 
 
 def _records(*columns: Any) -> pa.Table:
-    return pa.table(list(columns), names=["line", "cells", "misquoted"])
+    return pa.table(list(columns), schema=_RECORDS)
 
 
 def _next_lines(stream: TextIO, path: Path, first: int) -> pa.Array:

@@ -8,9 +8,11 @@ from nextwatch.store.ingest.options import DateOrder
 YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.]\d{4}\b"
 
 _ISO = r"[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
-_OFFSET = r"(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
+_LOCAL = rf"{_ISO}|[12]\d{{3}}-\d\d-\d\d"
+_UTC = rf"{_ISO}(Z| UTC|\+00(:00)?)"
+_OFFSET = rf"{_ISO} ?[+-](0\d|1[0-4])(:?[0-5]\d)?"
 # What `parse` reads without being thorough.
-PLAIN = rf"{_ISO}{_OFFSET}?|\d{{9,}}(\.\d+)?"
+PLAIN = rf"{_LOCAL}|{_UTC}|{_OFFSET}|\d{{9,}}(\.\d+)?"
 
 _ZONE = r"(?:Z|UTC|GMT|(?:UTC|GMT)?([+-](?:0\d|1[0-4])):?([0-5]\d)?)"
 # A zone only follows a time of day: the end of 2024-03-04 is not an offset.
@@ -28,11 +30,13 @@ def parse(cell: str, unit: str | None, zone: str, order: DateOrder | None, thoro
     """Only if `thorough` are spellings other than plain ISO 8601 and epoch numbers read."""
     # Eight digits are a date, as in 20240304.
     digits = r"-?\d+" if unit else r"\d{9,}"
+    joined = f"replace(replace({cell}, ' +', '+'), ' -', '-')"
     otherwise = _spelled(f"upper({cell})", zone, order) if thorough else "NULL"
     return rf"""CASE
-        WHEN regexp_full_match({cell}, '{_ISO}{_OFFSET}')
-            THEN make_timestamp(epoch_us(try_cast({cell} AS TIMESTAMPTZ)))
-        WHEN regexp_full_match({cell}, '{_ISO}') THEN {_to_utc(f"try_cast({cell} AS TIMESTAMP)", zone)}
+        WHEN regexp_full_match({cell}, '{_UTC}') THEN try_cast({cell} AS TIMESTAMP)
+        WHEN regexp_full_match({cell}, '{_LOCAL}') THEN {_to_utc(f"try_cast({cell} AS TIMESTAMP)", zone)}
+        WHEN regexp_full_match({cell}, '{_OFFSET}')
+            THEN make_timestamp(epoch_us(try_cast({joined} AS TIMESTAMPTZ)))
         WHEN regexp_full_match({cell}, '{digits}(\.\d+)?') THEN {_epoch(cell, unit)}
         ELSE {otherwise} END"""
 
@@ -70,11 +74,12 @@ def _spelled(cell: str, zone: str, order: DateOrder | None) -> str:
     ):
         local = f"regexp_replace({local}, '{pattern}', '{replacement}', 'g')"
     formats = [date + clock for date in (*_DATES, *_DATES_BY_ORDER[order]) for clock in _CLOCKS]
-    # %Y would take the 04 of 04-03-24 for a year.
-    moment = f"list_filter([try_strptime({local}, {formats})::TIMESTAMP], lambda t: year(t) BETWEEN 1000 AND 2999)[1]"
+    # Left unchecked, strptime reads the word 'epoch', and takes the 04 of 04-03-24 for a year.
+    moment = f"""list_filter([try_strptime({local}, {formats})::TIMESTAMP],
+                             lambda moment: year(moment) BETWEEN 1000 AND 2999)[1]"""
     hours, minutes = (f"regexp_extract({cell}, '{_ZONED}', {group})" for group in (2, 3))
-    offset = (
-        f"coalesce(try_cast({hours} AS INT), 0) * 60 + coalesce(try_cast({hours}[1] || {minutes} AS INT), 0)"
-    )
-    return f"""CASE WHEN regexp_matches({cell}, '{_ZONED}') THEN {moment} - to_minutes({offset})
-                    ELSE {_to_utc(moment, zone)} END"""
+    offset = f"""coalesce(try_cast({hours} AS INT), 0) * 60
+                 + coalesce(try_cast({hours}[1] || nullif({minutes}, '') AS INT), 0)"""
+    return rf"""CASE WHEN NOT regexp_matches({cell}, '\d{{4}}') THEN NULL
+                     WHEN regexp_matches({cell}, '{_ZONED}') THEN {moment} - to_minutes({offset})
+                     ELSE {_to_utc(moment, zone)} END"""
