@@ -1,1 +1,7 @@
-"""The two-stage scorer."""
+"""The two-stage scorer, its feature log, and the audit of that log."""
+
+from nextwatch.serving.audit import AuditReport, audit
+from nextwatch.serving.recommender import Item, Recommendation, Recommender
+from nextwatch.serving.scoring import score
+
+__all__ = ["AuditReport", "Item", "Recommendation", "Recommender", "audit", "score"]

@@ -38,9 +38,7 @@ class Audience:
         noise = self._rng.gumbel(size=(len(users), len(TOPICS)))
         topics = np.argmax(2 * site.config.taste * site.users.topic_taste[users] + noise, axis=1)
         queries = draw_queries(topics, site.users.language[users], self._rng)
-        self._log.add(
-            "search", user=users, query=queries, timestamp=at, received_at=at + self._delay(len(users))
-        )
+        self._log.add("search", user=users, query=queries, timestamp=at, received_at=at + self._delay(len(users)))
         site.memory.add_searches(users, topics, at)
         self._will_search[users] = False
         self._next_at[users] += self._pause(len(users))
@@ -94,9 +92,7 @@ class Audience:
         clicked_at = started_at - SECOND // 2
         seconds = milliseconds / 1000
         self._log.add("click", **clicks, timestamp=clicked_at, received_at=clicked_at + delay)
-        self._log.add(
-            "watch", **clicks, timestamp=started_at, received_at=ended_at + delay, watch_seconds=seconds
-        )
+        self._log.add("watch", **clicks, timestamp=started_at, received_at=ended_at + delay, watch_seconds=seconds)
         liked = self._rng.random(len(users)) < 0.2 * share**2
         likes = {name: values[liked] for name, values in clicks.items()}
         self._log.add("like", **likes, timestamp=ended_at[liked], received_at=(ended_at + delay)[liked])

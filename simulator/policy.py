@@ -65,9 +65,7 @@ class LoggingPolicy:
         for number, source in enumerate(self._sources):
             slots = np.flatnonzero(chosen == number)
             rows = request[slots]
-            candidates[slots] = source(
-                Requests(requests.users[rows], requests.at[rows], requests.related_to[rows])
-            )
+            candidates[slots] = source(Requests(requests.users[rows], requests.at[rows], requests.related_to[rows]))
 
         found = np.flatnonzero(candidates != NONE)
         watched = self._site.memory.has_watched(requests.users[request[found]], candidates[found])

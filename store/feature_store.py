@@ -1,7 +1,7 @@
 """A workspace's features, by either path."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.history import History
 from nextwatch.store.features.offline import OfflineReader
 from nextwatch.store.features.plan import Plan
+from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.online.snapshot import Snapshot
 from nextwatch.store.online.state import OnlineState
 from nextwatch.store.workspace import Workspace
@@ -21,7 +22,9 @@ from nextwatch.store.workspace import Workspace
 class FeatureStore:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.fit = lru_cache(maxsize=4)(self._load_fit)
+        self.models = ModelRegistry(workspace)
+        self.fit = lru_cache(maxsize=4)(partial(Fit.load, workspace.fits))
+        self._fit_version = lru_cache(maxsize=4)(lambda model: self.models.manifest(model).fit_version)
         self._compile = lru_cache(maxsize=256)(self._compile_plan)
 
     @cached_property
@@ -34,8 +37,9 @@ class FeatureStore:
     def plan(self, definitions: Definitions, refs: Sequence[str]) -> Plan:
         return self._compile(definitions.version, tuple(refs))
 
-    def publish(self, fit: Fit) -> str:
-        return fit.publish(self.workspace.data / "fits")
+    def live_fit(self) -> Fit:
+        live = self.models.live_id()
+        return Fit() if live is None else self.fit(self._fit_version(live))
 
     def gather(self, plan: Plan, rows: Columns, position: int | None = None) -> Columns:
         """The first half of the offline join, on the log up to `position`, or on all of it."""
@@ -53,9 +57,6 @@ class FeatureStore:
         if len(at) and at[0] > snapshot.head.horizon and (len(at) == 1 or (at == at[0]).all()):
             return plan.run(rows, snapshot, fit)
         return self.join(plan, rows, fit, snapshot.head.position)
-
-    def _load_fit(self, version: str | None) -> Fit:
-        return Fit() if version is None else Fit.load(self.workspace.data / "fits", version)
 
     def _compile_plan(self, version: str, refs: tuple[str, ...]) -> Plan:
         return Plan(registry.load(self.workspace.database, version), refs)

@@ -77,7 +77,12 @@ class Log:
         `received_at` is NULL holds from the beginning.
         """
         file = f"{table}/{commit.position:012d}.parquet"
-        last = "coalesce(_outcome_at, received_at)" if table == "events" else "received_at"
+        # A catalogue row may be its id's earliest, and so hold from the beginning whatever it says.
+        first, last = (
+            ("received_at", "coalesce(_outcome_at, received_at)")
+            if table == "events"
+            else ("NULL::TIMESTAMP", "received_at")
+        )
         with files.atomic(self._folder / file) as draft:
             db.execute(
                 f"COPY (SELECT *, {commit.position}::BIGINT AS _position FROM ({rows})) "
@@ -86,7 +91,7 @@ class Log:
             count, first_received, last_received = duck.row(
                 db,
                 f"""SELECT count(*),
-                           min(coalesce(epoch_us(received_at), {clock.BEGINNING})),
+                           min(coalesce(epoch_us({first}), {clock.BEGINNING})),
                            max(coalesce(epoch_us({last}), {clock.BEGINNING}))
                     FROM read_parquet({duck.path(draft)}, hive_partitioning = false)""",
             )

@@ -58,6 +58,15 @@ models = sa.Table(
     sa.Column("manifest", sa.Text, nullable=False),
 )
 
+# The files of the feature log that the audit has found to match.
+audits = sa.Table(
+    "audits",
+    schema,
+    sa.Column("file", sa.String, primary_key=True),
+    sa.Column("requests", sa.BigInteger, nullable=False),
+    sa.Column("values_compared", sa.BigInteger, nullable=False),
+)
+
 facts = sa.Table(
     "facts",
     schema,

@@ -40,6 +40,7 @@ class Workspace:
             )
         self.feature_repo = self.root / "feature_repo"
         self.data = self.root / "data"
+        self.fits = self.data / "fits"
         self.data.mkdir(exist_ok=True)
         # Every writer holds this lock. It is re-entrant, and the system frees it if its holder dies.
         self.lock = FileLock(self.data / "write.lock", is_singleton=True)

@@ -1,1 +1,5 @@
 """Samples, models and evaluation."""
+
+from nextwatch.training.pipeline import train
+
+__all__ = ["train"]

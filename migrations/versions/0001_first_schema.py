@@ -42,6 +42,12 @@ def upgrade() -> None:
         sa.Column("manifest", sa.Text, nullable=False),
     )
     op.create_table(
+        "audits",
+        sa.Column("file", sa.String, primary_key=True),
+        sa.Column("requests", sa.BigInteger, nullable=False),
+        sa.Column("values_compared", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
         "facts",
         sa.Column("name", sa.String, primary_key=True),
         sa.Column("value", sa.Text, nullable=False),

@@ -4,6 +4,7 @@ A column has one row an entity row, or a single row that stands for all of them.
 matrix whose rows are padded on the left with the missing value: NaN, NaT or an absent text.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -71,6 +72,19 @@ def take(columns: Columns, rows: Any) -> Columns:
     return {name: column if len(column) == 1 else column[rows] for name, column in columns.items()}
 
 
+def concatenate(pieces: Sequence[Column]) -> Column:
+    first = pieces[0]
+    if first.ndim == 2 and len({np.shape(getattr(piece, "codes", piece))[1] for piece in pieces}) > 1:
+        return from_arrow(pa.concat_arrays([to_arrow(piece) for piece in pieces]), dtype_of(first))
+    if not isinstance(first, Texts):
+        return np.concatenate(pieces)  # type: ignore[arg-type]
+    texts = [piece for piece in pieces if isinstance(piece, Texts)]
+    if all(piece.vocabulary is first.vocabulary for piece in texts):
+        return Texts(np.concatenate([piece.codes for piece in texts]), first.vocabulary)
+    decoded = np.concatenate([piece.decode() for piece in texts])
+    return Texts.of(decoded.ravel().tolist())[np.arange(decoded.size).reshape(decoded.shape)]
+
+
 def times(micros: Any) -> NDArray[Any]:
     return np.atleast_1d(np.asarray(micros, np.int64)).view(TIME)
 
@@ -115,9 +129,13 @@ def from_values(name: str, values: Any, dtype: DType) -> Column:
         if dtype == "time":
             import pandas as pd
 
-            values = pd.to_datetime(values, utc=True, format="ISO8601")
-        arrow = pa.array(values, from_pandas=True)
-        return from_arrow(arrow.cast(pa.int64()) if dtype == "text" and pa.types.is_floating(arrow.type) else arrow, dtype)
+            values = (
+                values if isinstance(values, pa.ChunkedArray) else pd.to_datetime(values, utc=True, format="ISO8601")
+            )
+        arrow = values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        return from_arrow(
+            arrow.cast(pa.int64()) if dtype == "text" and pa.types.is_floating(arrow.type) else arrow, dtype
+        )
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise NextwatchError(f"{name} must hold {dtype} values: {error}") from error
 

@@ -142,6 +142,17 @@ class Definitions(Spec):
         views = (view for view in self.views if isinstance(view, ContextView))
         return {name: dtype for view in views for name, dtype in view.features.items()}
 
+    @cached_property
+    def request_columns(self) -> dict[str, DType]:
+        """What a request can say besides its user and videos: the context, and join keys of the user's own."""
+        keys = (key.name for view in self.views for key in keys_of(view) if not key.table)
+        return {name: "text" for name in keys if name not in ID_COLUMN.values()} | self.context
+
+    @cached_property
+    def watch_threshold_seconds(self) -> float:
+        """Feast allows one source of a name, so every view over the events has the same."""
+        return next((view.watch_threshold_seconds for view in self.stored if view.table == "events"), 0)
+
     def ref(self, feature: str) -> str:
         return f"{self.view_of[feature].name}:{feature}"
 

@@ -62,7 +62,7 @@ class OfflineReader:
         key, at = np.broadcast_arrays(key, at)
         db = self._history.db
         db.register("requests", pa.table({"key": key, "time": at, "number": np.arange(len(key))}))
-        order = db.execute("SELECT number FROM requests ORDER BY key, time").fetchnumpy()["number"]
+        order = db.sql("SELECT number FROM requests ORDER BY key, time").fetchnumpy()["number"]
         db.unregister("requests")
         return np.asarray(order), _points(key[order], at[order])
 
@@ -74,7 +74,7 @@ class OfflineReader:
             db.register(f"keys{number}", pa.table({f"key{number}": terms, f"code{number}": codes}))
         key = "code0" if len(keys) == 1 else f"code0 * {len(keys[1].vocabulary) + 1} + code1"
         joins = " ".join(f"JOIN keys{number} USING (key{number})" for number in range(len(keys)))
-        return db.execute(
+        return db.sql(
             f"""SELECT {key} AS key, _happened, _received, _superseded, COLUMNS('^value')
                 FROM ({layout.select(self._history.rows(view.table, layout.columns, view.keys))}) {joins}
                 ORDER BY key, _happened, _tie"""

@@ -1,6 +1,7 @@
 """A list of features, compiled once into the steps that compute them. Both paths run the same plan."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -69,6 +70,16 @@ class Plan:
         self.keys = list(dict.fromkeys(key.name for key in keys if not key.table))
         # Every column that the plan reads from its rows, if they have it.
         self.inputs = dict.fromkeys([key.name for key in keys], "text") | self.context
+
+    @cached_property
+    def by_video(self) -> frozenset[str]:
+        """The features that differ between the candidates of one request."""
+        view_of, needs = self.definitions.view_of, self.definitions.needs
+        return frozenset(
+            feature
+            for feature in self.features
+            if any(key.name == "video_id" for name in needs([feature]) for key in keys_of(view_of[name]))
+        )
 
     def run(self, rows: Columns, reader: Reader, fit: Fit) -> Columns:
         return self.derive(self.gather(rows, reader), fit)

@@ -73,7 +73,7 @@ def _column(values: Any, dtype: DType, rows: int) -> Column:
     if len(values) != rows:
         raise ValueError(f"it returned {len(values)} values for {rows} rows")
     if isinstance(values, np.ndarray):
-        if values.dtype == columns.numpy_type(dtype) != object:
+        if values.dtype == columns.numpy_type(dtype) and not values.dtype.hasobject:
             return columns.canonical(values)
         values = values.tolist()
     arrow = values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)

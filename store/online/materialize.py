@@ -123,7 +123,7 @@ class _Update:
 
     def _batches(self, view: ViewCells, selected: str) -> Iterator[tuple[list[str], Owned]]:
         ordered = f"FROM ({selected}) ORDER BY {_event_columns(view)}"
-        for batch in self._db.execute(ordered).to_arrow_reader(_BATCH_ROWS):
+        for batch in self._db.sql(ordered).to_arrow_reader(_BATCH_ROWS):
             yield view.from_events(pa.Table.from_batches([batch]), self._vocabulary, self._horizon)
 
     def _append(self, view: ViewCells, owners: list[str], owned: Owned) -> None:

@@ -119,7 +119,10 @@ def _transform(spec: Any) -> TransformView:
 
 def _request_sources(registry: Registry, views: Sequence[View]) -> list[ContextView]:
     """The fields of Feast's own RequestSources are context too."""
-    taken = {REQUEST_TIME, *(name for view in views if isinstance(view, ContextView) for name in view.features)}
+    taken = {
+        REQUEST_TIME,
+        *(name for view in views if isinstance(view, ContextView) for name in view.features),
+    }
     found = []
     for source in sorted(registry.data_sources, key=lambda source: source.name):
         if fields := [field for field in source.request_data_options.schema if field.name not in taken]:

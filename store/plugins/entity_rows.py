@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME, Columns
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.plan import Plan
-from nextwatch.store.models.registry import ModelRegistry
 
 FIT_VERSION = "fit_version"
 
@@ -30,11 +28,11 @@ def chosen_fit(store: FeatureStore, plan: Plan, given: Mapping[str, Any]) -> Fit
     if not plan.is_fitted:
         return Fit()
     if FIT_VERSION not in given:
-        return store.fit(ModelRegistry(store.workspace).live_fit_version())
+        return store.live_fit()
     versions = set(given[FIT_VERSION])
     if len(versions) > 1:
         raise NextwatchError(f"The entity rows name {len(versions)} fit versions. Ask for one at a time.")
-    return store.fit(str(versions.pop()) if versions else None)
+    return store.fit(str(versions.pop())) if versions else Fit()
 
 
 def output_name(plan: Plan, feature: str, full_feature_names: bool) -> str:

@@ -8,7 +8,6 @@ from feast.repo_config import RegistryConfig
 
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
-from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.plugins.compiler import compile_registry
 from nextwatch.store.plugins.opening import store_at
 
@@ -34,6 +33,6 @@ class WorkspaceRegistryStore(RegistryStore):
 
     def _write(self, proto: Registry, definitions: Definitions) -> None:
         with self._workspace.lock:
-            ModelRegistry(self._workspace).protect_live(definitions)
+            self._store.models.protect_live(definitions)
             registry.write(self._workspace.database, proto.SerializeToString(), definitions)
             self._store.online.keep_up()

@@ -1,1 +1,9 @@
-"""x"""
+"""Candidate generation. The first model listed is the default."""
+
+from nextwatch.training.retrievers.base import RetrieverModel
+from nextwatch.training.retrievers.popular import Popular
+from nextwatch.training.retrievers.youtube import YouTubeRetriever
+
+RETRIEVERS: dict[str, type[RetrieverModel]] = {"youtube": YouTubeRetriever, "popular": Popular}
+
+__all__ = ["RETRIEVERS", "RetrieverModel"]

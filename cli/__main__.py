@@ -1,0 +1,3 @@
+from nextwatch.cli.main import main
+
+main()

@@ -1,0 +1,89 @@
+"""Commands on the workspace and its log."""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from nextwatch.cli import options, output
+from nextwatch.store import clock
+
+
+def init(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path(),
+    json: options.Json = False,
+) -> None:
+    """Make a workspace, with the shipped features applied."""
+    from nextwatch.store import applying
+
+    workspace = applying.init(context.obj / folder)
+    if json:
+        return output.as_json({"workspace": workspace.root})
+    output.say(f"Made {workspace.root}. Its features are in feature_repo/features.py.")
+    return output.say(f"Next: nextwatch -C {shlex.quote(str(context.obj / folder))} import events FILE")
+
+
+def import_(
+    context: typer.Context,
+    table: Literal["events", "videos", "users"],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")],
+    format: options.Format = None,
+    maps: options.Maps = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and store nothing.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Add CSV, TSV, Parquet or JSON Lines files to the log, all or nothing. A repeated row counts once."""
+    from nextwatch.store.ingest import import_files
+
+    reading = options.reading(format, maps, timezone, date_order)
+    report = import_files(options.workspace(context), table, files, reading, dry_run)
+    if json:
+        return output.as_json(asdict(report))
+    for line in (*report.notes, *report.errors):
+        output.say(str(line))
+    counts = f"{report.accepted:,} accepted, {report.duplicates:,} duplicates, {report.rejected:,} rejected"
+    output.say(f"{counts}." + " Nothing was stored: this was a dry run." * dry_run)
+    if report.rejects:
+        output.say(f"The rejected rows are in {report.rejects}. Mend them, and import that the same way.")
+    return None
+
+
+def status(context: typer.Context, json: options.Json = False) -> None:
+    """Show what is stored, fresh and live."""
+    from nextwatch.store import census, metadata
+    from nextwatch.store.online.state import OnlineState
+
+    workspace = options.workspace(context)
+    counts, online = census.count(workspace), OnlineState(workspace).head()
+    first, last = (None if (time := counts.pop(end)) is None else clock.to_iso(time) for end in ("first", "last"))
+    result = counts | {
+        "first_event": first,
+        "last_event": last,
+        "log_position": workspace.log.head(),
+        "online_position": online.position if online else None,
+        "model": metadata.get_fact(workspace.database, "live_model"),
+    }
+    if json:
+        return output.as_json(result)
+    output.say(f"Events  {counts['events']:,}" + (f", from {first} to {last}" if first else ""))
+    output.say(f"Users   {counts['users']:,}\nVideos  {counts['videos']:,}")
+    behind = online and workspace.log.head() - online.position
+    freshness = "built when first read" if not online else f"{behind} commits behind" if behind else "up to date"
+    output.say(f"Online  {freshness}")
+    return output.say(f"Model   {result['model'] or 'none; run `nextwatch train`'}")
+
+
+def rebuild(context: typer.Context, json: options.Json = False) -> None:
+    """Recreate the online store from the log."""
+    from nextwatch.store.online.state import OnlineState
+
+    workspace = options.workspace(context)
+    OnlineState(workspace).materialize(rebuild=True)
+    if json:
+        return output.as_json({"log_position": workspace.log.head()})
+    return output.say("Rebuilt the online store from the log.")

@@ -1,0 +1,51 @@
+"""The commands. Each imports what it needs when it runs, so that none waits for Feast or torch in vain."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nextwatch.cli import data, demo, models, output, predictions
+
+app = typer.Typer(
+    help="A two-stage video recommender on a Feast feature store.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def choose_workspace(
+    context: typer.Context,
+    workspace: Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")] = Path(),
+) -> None:
+    context.obj = workspace
+
+
+for command in (
+    demo.demo,
+    data.init,
+    data.import_,
+    data.status,
+    models.train,
+    predictions.recommend,
+    predictions.score,
+    predictions.audit,
+    data.rebuild,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+app.add_typer(models.app, name="models")
+
+
+def main() -> None:
+    output.show_progress()
+    try:
+        app()
+    except Exception as error:
+        if os.environ.get("NEXTWATCH_DEBUG"):
+            raise
+        output.fail(error, as_json="--json" in sys.argv)
+        sys.exit(1)

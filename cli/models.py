@@ -1,0 +1,105 @@
+"""Commands that train models and choose the live one."""
+
+from __future__ import annotations
+
+import tomllib
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nextwatch.cli import options, output
+from nextwatch.store import clock
+
+if TYPE_CHECKING:
+    from nextwatch.store.models.bundle import Manifest
+    from nextwatch.store.models.registry import ModelRegistry
+
+app = typer.Typer(help="List the trained models, and choose the live one.", no_args_is_help=True)
+
+
+def train(
+    context: typer.Context,
+    retriever: Annotated[str | None, typer.Option(metavar="NAME", help="youtube or popular.")] = None,
+    ranker: Annotated[str | None, typer.Option(metavar="NAME", help="youtube, lightgbm or none.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")] = None,
+    set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting.")] = None,
+    promote: Annotated[bool, typer.Option("--promote", help="Replace the live model.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Fit, evaluate and register a model. The first one goes live."""
+    workspace, end = options.workspace(context), options.moment("--until", until)
+    settings = {key: _value(text) for key, text in options.assignments("--set", set_).items()}
+    settings |= {key: name for key, name in (("retriever.name", retriever), ("ranker.name", ranker)) if name}
+
+    from nextwatch import training
+
+    manifest = training.train(workspace, settings, until=end, promote=promote)
+    summary = _summary(manifest, _registry(context).live_id())
+    if json:
+        return output.as_json(summary)
+    output.metrics(manifest.metrics)
+    state = "is live" if summary["live"] else f"is not live yet: `nextwatch models promote {manifest.id}`"
+    return output.say(f"\nModel {manifest.id} {state}.")
+
+
+@app.command("list")
+def list_(context: typer.Context, json: options.Json = False) -> None:
+    """Show every model, oldest first."""
+    registry = _registry(context)
+    models = [_summary(manifest, registry.live_id()) for manifest in registry.manifests()]
+    if json:
+        return output.as_json({"models": models})
+    header = ["model", "created_at", "retriever", "ranker"]
+    return output.table("Models", [*header, ""], ([*map(m.get, header), "live" * m["live"]] for m in models))
+
+
+@app.command()
+def show(context: typer.Context, model: str, json: options.Json = False) -> None:
+    """Show a model's metrics and features."""
+    registry = _registry(context)
+    manifest = registry.manifest(model)
+    if json:
+        return output.as_json(_summary(manifest, registry.live_id()) | {"settings": manifest.settings})
+    output.metrics(manifest.metrics)
+    return output.table("What it reads", ["feature"], ([manifest.definitions.ref(f)] for f in manifest.features))
+
+
+@app.command("promote")
+def promote_(context: typer.Context, model: str, json: options.Json = False) -> None:
+    """Make a model live."""
+    _registry(context).promote(model)
+    return output.as_json({"model": model}) if json else output.say(f"Model {model} is live.")
+
+
+@app.command()
+def retire(context: typer.Context, json: options.Json = False) -> None:
+    """Leave no model live, so that any feature can be redefined."""
+    _registry(context).retire()
+    return output.as_json({"model": None}) if json else output.say("No model is live.")
+
+
+def _registry(context: typer.Context) -> ModelRegistry:
+    from nextwatch.store.models.registry import ModelRegistry
+
+    return ModelRegistry(options.workspace(context))
+
+
+def _summary(manifest: Manifest, live: str | None) -> dict[str, Any]:
+    return {
+        "model": manifest.id,
+        "live": manifest.id == live,
+        "created_at": clock.to_iso(manifest.created_at // clock.SECOND * clock.SECOND),
+        "retriever": manifest.retriever.name,
+        "ranker": manifest.ranker.name if manifest.ranker else "none",
+        "fit_version": manifest.fit_version,
+        "features": list(map(manifest.definitions.ref, manifest.features)),
+        "metrics": manifest.metrics,
+    }
+
+
+def _value(text: str) -> Any:
+    """As TOML reads it, so that `false` and `[64, 32]` keep their types; else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

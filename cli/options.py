@@ -1,0 +1,59 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nextwatch.store.errors import NextwatchError
+
+if TYPE_CHECKING:
+    from nextwatch.store.ingest import ImportOptions
+    from nextwatch.store.workspace import Workspace
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Format = Annotated[str | None, typer.Option(metavar="kuairand|movielens", help="A public data set's layout.")]
+Maps = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="OURS=THEIRS", help="Also OURS=THEIRS:UNIT, and event:OURS=THEIRS."),
+]
+Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="For times without a zone; else UTC.")]
+DateOrder = Annotated[str | None, typer.Option(metavar="day-first|month-first", help="For 03/04/2024.")]
+
+
+def workspace(context: typer.Context) -> Workspace:
+    from nextwatch.store.workspace import Workspace
+
+    return Workspace(context.obj)
+
+
+def reading(format: Format, maps: Maps, timezone: Timezone, date_order: DateOrder) -> ImportOptions:
+    from nextwatch.store.ingest import ImportOptions
+
+    given = {"format": format, "mapping": maps, "timezone": timezone, "date_order": date_order}
+    return ImportOptions.parse({name: value for name, value in given.items() if value is not None})
+
+
+def assignments(option: str, pairs: list[str] | None) -> dict[str, Any]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise NextwatchError(f"{option} {pair} has no value. Write it as {option} KEY=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def moment(option: str, text: str | None) -> datetime | None:
+    """Read as an imported time is: ISO 8601 or since the epoch, and UTC unless it says otherwise."""
+    from nextwatch.store import duck
+    from nextwatch.store.ingest import read_pairs
+
+    if text is None:
+        return None
+    try:
+        row = read_pairs(duck.connect(), [{"user_id": "-", "video_id": "-", "timestamp": text}])
+        if isinstance(time := row["timestamp"][0].as_py(), datetime):
+            return time
+    except NextwatchError:
+        pass
+    raise NextwatchError(f"{option} {text} is not a time. Write it like 2024-03-04 or 2024-03-04T08:00+08:00.")

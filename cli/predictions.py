@@ -1,0 +1,138 @@
+"""Commands that use the live model, and the audit of what it was given."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nextwatch.cli import options, output
+from nextwatch.store.errors import NextwatchError
+
+if TYPE_CHECKING:
+    from nextwatch.serving import AuditReport, Recommendation
+    from nextwatch.store.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+_OUT = typer.Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file.")
+
+
+def recommend(
+    context: typer.Context,
+    user: Annotated[str | None, typer.Argument(metavar="[USER]")] = None,
+    k: Annotated[int, typer.Option("-k", metavar="N", help="How many videos.")] = 10,
+    explain: Annotated[bool, typer.Option("--explain", help="Show each video's features.")] = False,
+    all_: Annotated[bool, typer.Option("--all", help="For every user, into --out.")] = False,
+    out: Annotated[Path | None, _OUT] = None,
+    given: Annotated[list[str] | None, typer.Option("--context", metavar="KEY=VALUE", help="Such as surface.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Retrieve and rank the videos that a user has not watched."""
+    if all_ == (user is not None) or all_ != (out is not None):
+        raise NextwatchError("Use `recommend USER`, or `recommend --all --out FILE`.")
+    workspace, request = options.workspace(context), options.assignments("--context", given)
+    if out:
+        result = _recommend_all(workspace, k, request, out)
+        return output.as_json(result) if json else output.say(f"Wrote {result['rows']:,} rows to {out}.")
+
+    from nextwatch.serving import Recommender
+
+    with Recommender(workspace) as recommender:
+        answer = recommender.recommend(str(user), k, explain=explain, **request)
+    return output.as_json(answer.to_dict()) if json else show_recommendation(workspace, f"For {user}", answer, explain)
+
+
+def _recommend_all(workspace: Workspace, k: int, request: dict[str, Any], out: Path) -> dict[str, Any]:
+    import pyarrow as pa
+
+    from nextwatch.cli import export
+    from nextwatch.serving import Recommender
+    from nextwatch.store import census
+
+    export.check(out)
+    names = ["user_id", "video_id", "rank", "score", "expected_watch_seconds"]
+    schema = pa.schema(zip(names, [pa.string(), pa.string(), pa.int64(), pa.float64(), pa.float64()], strict=True))
+    users, pieces = census.user_ids(workspace), [schema.empty_table()]
+    with Recommender(workspace) as recommender:
+        for start in range(0, len(users), 5000):
+            rows = [
+                dict(
+                    zip(
+                        names,
+                        (user, item.video_id, rank, item.score, item.expected_watch_seconds),
+                        strict=True,
+                    )
+                )
+                for user in users[start : start + 5000]
+                for rank, item in enumerate(recommender.recommend(user, k, **request).items, 1)
+            ]
+            pieces.append(pa.Table.from_pylist(rows, schema))
+            logger.info("Done %s of %s users", f"{min(start + 5000, len(users)):,}", f"{len(users):,}")
+    export.write(pa.concat_tables(pieces), out)
+    return {"users": len(users), "rows": sum(map(len, pieces)), "out": out}
+
+
+def show_recommendation(workspace: Workspace, title: str, answer: Recommendation, explain: bool) -> None:
+    from nextwatch.store import census
+
+    titles = census.titles(workspace, [item.video_id for item in answer.items])
+    has_seconds = any(item.expected_watch_seconds is not None for item in answer.items)
+    header = ["", "video", "title" * bool(titles), "expected seconds" if has_seconds else "score"]
+    rows = ([n, item.video_id, titles.get(item.video_id, ""), item.score] for n, item in enumerate(answer.items, 1))
+    output.table(f"{title}, by model {answer.model}", header, rows)
+    for item in answer.items:
+        if explain and item.features:
+            output.table(f"Features of {item.video_id}", ["feature", "value"], item.features.items())
+
+
+def score(
+    context: typer.Context,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="With user_id, video_id and timestamp.")],
+    out: Annotated[Path, _OUT],
+    format: options.Format = None,
+    maps: options.Maps = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+    model: Annotated[str | None, typer.Option(metavar="ID", help="Instead of the live one.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Score each row as of its own time, in input order."""
+    from nextwatch import serving
+    from nextwatch.cli import export
+
+    export.check(out)
+    reading = options.reading(format, maps, timezone, date_order)
+    scored = serving.score(options.workspace(context), file, reading, model)
+    export.write(scored, out)
+    if json:
+        return output.as_json({"rows": len(scored), "out": out})
+    return output.say(f"Wrote {len(scored):,} rows to {out}.")
+
+
+def audit(
+    context: typer.Context,
+    again: Annotated[bool, typer.Option("--again", help="Also what matched in earlier audits.")] = False,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Only requests from then on.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Recompute the logged requests' features offline, and compare them bit for bit."""
+    from nextwatch import serving
+
+    report = serving.audit(options.workspace(context), again=again, since=options.moment("--since", since))
+    if json:
+        output.as_json(asdict(report))
+    else:
+        show_audit(report)
+    raise typer.Exit(1 if report.mismatches else 0)
+
+
+def show_audit(report: AuditReport) -> None:
+    output.say(f"Audit: {report.mismatches:,} mismatches in {report.values:,} values of {report.requests:,} requests.")
+    for example in report.examples:
+        output.say(f"  {example}")
+    if report.mismatches:
+        output.say("`nextwatch rebuild` recreates the online store. `audit --since TIME` then checks what follows.")

@@ -1,0 +1,169 @@
+"""The audit: every logged request's features, computed again by the offline join and compared bit for bit."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from nextwatch.serving import digests, feature_log, log_format
+from nextwatch.serving.replay import share_joins
+from nextwatch.store import clock, metadata
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.features import columns, registry
+from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
+from nextwatch.store.features.folds import Ints
+from nextwatch.store.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+_JOIN_ROWS = 500_000
+_EXAMPLES = 10
+
+
+@dataclass
+class AuditReport:
+    """Totals for the whole feature log, of which `new_requests` were compared in this run.
+
+    `values` counts each feature of each candidate, and once those that all candidates share. A digest
+    that differs counts as one mismatch, though more of its values may.
+    """
+
+    requests: int = 0
+    values: int = 0
+    mismatches: int = 0
+    new_requests: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+def audit(workspace: Workspace, *, again: bool = False, since: datetime | None = None) -> AuditReport:
+    """A file of the log that matched before is not compared a second time, unless `again`.
+
+    since: Leave out the files begun before this time, such as those with a mismatch that is understood.
+    """
+    store, report, folder = FeatureStore(workspace), AuditReport(), feature_log.folder(workspace)
+    with workspace.database.connect() as connection:
+        matched = {row.file: row for row in connection.execute(metadata.audits.select())}
+    start = f"{clock.to_datetime(clock.to_micros(since)):%Y-%m-%d/%H%M%S}" if since else ""
+    pending = []
+    for path in sorted(folder.glob("*/*.parquet")):
+        if path.relative_to(folder).as_posix() >= start:
+            if not again and (known := matched.get(_identity(path))):
+                report.requests += known.requests
+                report.values += known.values_compared
+            else:
+                pending.append(path)
+
+    for paths, tables in _batches(pending):
+        values, mismatches = _compare(store, pa.concat_tables(tables), report.examples)
+        ends = np.cumsum([len(table) for table in tables])[:-1]
+        files = zip(paths, np.split(values, ends), np.split(mismatches, ends), strict=True)
+        with workspace.lock, workspace.database.begin() as connection:
+            for path, compared, wrong in files:
+                connection.execute(metadata.audits.delete().where(metadata.audits.c.file == _identity(path)))
+                if not wrong.any():
+                    row = {
+                        "file": _identity(path),
+                        "requests": len(compared),
+                        "values_compared": int(compared.sum()),
+                    }
+                    connection.execute(metadata.audits.insert().values(row))
+        report.requests += len(values)
+        report.new_requests += len(values)
+        report.values += int(values.sum())
+        report.mismatches += int(mismatches.sum())
+        logger.info("Audited %s requests", f"{report.new_requests:,}")
+    return report
+
+
+def _identity(path: Path) -> str:
+    return f"{path.parent.name}/{path.name}:{path.stat().st_size}:{path.stat().st_mtime_ns}"
+
+
+def _batches(paths: Sequence[Path]) -> Iterator[tuple[list[Path], list[pa.Table]]]:
+    """Runs of files with the same versions and columns, each about the size of one join."""
+    batch: tuple[list[Path], list[pa.Table]] = [], []
+    rows, kind = 0, None
+    for path in paths:
+        try:
+            table = pq.ParquetFile(path).read()
+        except (pa.ArrowException, OSError) as error:
+            raise NextwatchError(f"{path} is damaged ({error}). Restore it, or remove it.") from error
+        own = (table.schema, table["definitions_version"][0], table["fit_version"][0])
+        if batch[0] and (own != kind or rows >= _JOIN_ROWS):
+            yield batch
+            batch, rows = ([], []), 0
+        batch[0].append(path)
+        batch[1].append(table)
+        rows, kind = rows + len(pc.list_flatten(table["video_ids"])), own
+    if batch[0]:
+        yield batch
+
+
+def _compare(store: FeatureStore, logged: pa.Table, examples: list[str]) -> tuple[Ints, Ints]:
+    """For each request, how many values it has, and how many mismatches."""
+    definitions = registry.load(store.workspace.database, logged["definitions_version"][0].as_py())
+    times = logged[f"request.{REQUEST_TIME}"].cast(pa.int64()).to_numpy()
+    values, mismatches = np.zeros(len(logged), np.int64), np.zeros(len(logged), np.int64)
+    commits = store.workspace.log.commits()
+    for position, members, as_of in share_joins(commits, definitions, logged["position"].to_numpy(), times):
+        comparison = _Comparison(store, logged.take(members), position, as_of)
+        values[members] = comparison.values
+        for feature, wrong in comparison.mismatches():
+            mismatches[members] += wrong
+            for request in members[wrong > 0][: max(_EXAMPLES - len(examples), 0)]:
+                examples.append(f"{definitions.ref(feature)} in request {logged['request_id'][request]}")
+    return values, mismatches
+
+
+class _Comparison:
+    def __init__(self, store: FeatureStore, logged: pa.Table, position: int, as_of: Ints) -> None:
+        self._store, self._position, self._as_of = store, position, as_of
+        self._definitions = registry.load(store.workspace.database, logged["definitions_version"][0].as_py())
+        self._fit = store.fit(logged["fit_version"][0].as_py())
+        self._user, self._items, self._digests = (log_format.group(logged, p) for p in ("user", "items", "digest"))
+        dtypes = {"user_id": "text", REQUEST_TIME: "time"} | self._definitions.request_columns
+        self._rows = {n: columns.from_arrow(v, dtypes[n]) for n, v in log_format.group(logged, "request").items()}
+        self._videos = columns.texts_from_arrow(pc.list_flatten(logged["video_ids"]))
+        self._candidates, self._returned = (
+            pc.list_value_length(logged[name]).to_numpy() for name in ("video_ids", "scores")
+        )
+        self.values = len(self._user) + len(self._items) * self._candidates
+
+    def mismatches(self) -> Iterator[tuple[str, Ints]]:
+        """For each feature, its mismatches in each request."""
+        requests = np.arange(len(self._as_of))
+        for name, offline in self._join(list(self._user), requests, {}).items():
+            yield name, _differs(self._user[name], offline).astype(np.int64)
+
+        request = requests.repeat(self._candidates)
+        shown = np.arange(len(request)) - request.searchsorted(request) < self._returned[request]
+        for name, offline in self._join(list(self._items), request, {"video_id": self._videos}).items():
+            wrong = request[shown][_differs(self._items[name].flatten(), offline[shown])]
+            digest = digests.digests(digests.row_bits(offline)[~shown], self._candidates - self._returned)
+            yield (
+                name,
+                np.bincount(wrong, minlength=len(requests)) + (digest != self._digests[name].to_numpy()),
+            )
+
+    def _join(self, features: list[str], request: Ints, more: Columns) -> Columns:
+        plan = self._store.plan(self._definitions, features)
+        rows = {name: column[request] for name, column in self._rows.items()} | more
+        stored = self._store.gather(plan, rows | {REQUEST_TIME: columns.times(self._as_of[request])}, self._position)
+        derived = plan.derive(stored | {REQUEST_TIME: rows[REQUEST_TIME]}, self._fit)
+        return {name: columns.broadcast(column, len(request)) for name, column in derived.items()}
+
+
+def _differs(logged: pa.Array, offline: Column) -> NDArray[np.bool_]:
+    dtype = columns.dtype_of(offline)
+    if logged.type != columns.arrow_type(dtype):
+        return np.ones(len(offline), bool)
+    differs: NDArray[np.bool_] = digests.row_bits(columns.from_arrow(logged, dtype)) != digests.row_bits(offline)
+    return differs

@@ -1,0 +1,50 @@
+"""A bundle made ready to serve, and what a request may tell it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.features import columns
+from nextwatch.store.features.columns import Columns
+from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.models.bundle import Bundle
+from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
+
+
+class LiveModel:
+    """A bundle's plans under one version of the definitions."""
+
+    def __init__(self, store: FeatureStore, bundle: Bundle, definitions: Definitions) -> None:
+        if broken := bundle.manifest.broken_by(definitions):
+            raise NextwatchError(
+                f"The model {bundle.manifest.id} reads {', '.join(broken)}, which have changed since it was "
+                "trained. Train again."
+            )
+        self.bundle = bundle
+        self.definitions = definitions
+        self.plan = store.plan(definitions, bundle.manifest.features)
+        self.user_plan = store.plan(definitions, [f for f in self.plan.features if f not in self.plan.by_video])
+        self.video_plan = store.plan(definitions, [f for f in self.plan.features if f in self.plan.by_video])
+        self.filter_plan = store.plan(definitions, definitions.service("filters"))
+
+    def context(self, given: Mapping[str, Any]) -> Columns:
+        """From a list of values for each column. What is left out is what training usually had, or missing."""
+        usual = self.bundle.manifest.usual_context
+        return {
+            name: columns.from_values(name, given.get(name, [usual.get(name)]), dtype)
+            for name, dtype in self.definitions.request_columns.items()
+            if name in given or dtype not in ("int64", "bool")
+        }
+
+    def scores(self, features: Columns, users: NDArray[np.float32], videos: Texts) -> NDArray[np.float64]:
+        """The ranker's expectation. With no ranker it is the retriever's score, lowest for a video it lacks."""
+        retriever, ranker = self.bundle.retriever, self.bundle.ranker
+        retrieval = retriever.scores(users, videos)
+        if ranker is None:
+            return np.nan_to_num(retrieval, nan=float(np.finfo(np.float32).min)).astype(np.float64)
+        return ranker.expected(features | {CANDIDATE: videos, RETRIEVAL_SCORE: retrieval}, len(videos))

@@ -1,0 +1,75 @@
+"""The feature log's format: a Parquet row for each request.
+
+Beside the request's id, snapshot, versions and candidates (those returned first, in order), it has:
+
+- `request.NAME`: the user, the time and the context;
+- `user.FEATURE`: a feature that is the same for every candidate;
+- `items.FEATURE`: a list of any other feature's values, for the returned candidates;
+- `digest.FEATURE`: a digest of that feature's values for the rest.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nextwatch.serving import digests
+from nextwatch.serving.live import LiveModel
+from nextwatch.store.features import columns
+from nextwatch.store.features.columns import Column, Columns
+from nextwatch.store.features.vocabulary import Texts
+
+
+class LoggedRequest(NamedTuple):
+    id: str
+    model: LiveModel
+    position: int
+    rows: Columns
+    videos: Texts
+    features: Columns
+    # The places, among the candidates, of those that were returned.
+    returned: NDArray[np.intp]
+    scores: NDArray[np.float64]
+
+
+def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
+    """For requests that one model answered, and that had the same columns."""
+    model, size = requests[0].model, len(requests)
+    candidates = np.array([len(request.videos) for request in requests])
+    returned = np.array([len(request.returned) for request in requests])
+    starts = np.cumsum(candidates) - candidates
+    shown = np.concatenate([start + request.returned for start, request in zip(starts, requests, strict=True)])
+    rest = np.delete(np.arange(candidates.sum()), shown)
+    in_order = np.concatenate([shown, rest])
+    in_order = in_order[np.arange(size).repeat(candidates)[in_order].argsort(kind="stable")]
+
+    table = {
+        "request_id": pa.array([request.id for request in requests]),
+        "position": pa.array([request.position for request in requests], pa.int64()),
+        "model": pa.repeat(model.bundle.manifest.id, size),
+        "definitions_version": pa.repeat(model.definitions.version, size),
+        "fit_version": pa.repeat(model.bundle.manifest.fit_version, size),
+        "video_ids": _lists(columns.concatenate([request.videos for request in requests])[in_order], candidates),
+        "scores": _lists(np.concatenate([request.scores for request in requests])[shown], returned),
+    }
+    for name in requests[0].rows:
+        table[f"request.{name}"] = columns.to_arrow(columns.concatenate([r.rows[name] for r in requests]))
+    for name in model.user_plan.features:
+        table[f"user.{name}"] = columns.to_arrow(columns.concatenate([r.features[name] for r in requests]))
+    for name in model.video_plan.features:
+        values = columns.concatenate([columns.broadcast(r.features[name], len(r.videos)) for r in requests])
+        table[f"items.{name}"] = _lists(values[shown], returned)
+        table[f"digest.{name}"] = pa.array(digests.digests(digests.row_bits(values)[rest], candidates - returned))
+    return pa.table(table)
+
+
+def group(table: pa.Table, prefix: str) -> dict[str, pa.Array]:
+    """The columns `prefix.NAME`, by name."""
+    names = (name for name in table.column_names if name.startswith(f"{prefix}."))
+    return {name.partition(".")[2]: table[name].combine_chunks() for name in names}
+
+
+def _lists(values: Column, lengths: NDArray[np.int64]) -> pa.Array:
+    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]), columns.to_arrow(values))

@@ -1,0 +1,56 @@
+"""Scoring given (user, video, time) rows through the offline join."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from nextwatch.serving.live import LiveModel
+from nextwatch.store import clock, duck
+from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.features import columns
+from nextwatch.store.features.columns import REQUEST_TIME
+from nextwatch.store.ingest import ImportOptions, read_pairs
+from nextwatch.store.ingest.sheets import Rows
+from nextwatch.store.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+_CHUNK_ROWS = 500_000
+_ADDED = ("expected_watch_seconds", "score")
+
+
+def score(
+    workspace: Workspace,
+    rows: str | Path | Rows,
+    options: ImportOptions | None = None,
+    model: str | None = None,
+) -> pa.Table:
+    """The rows in their order, with `expected_watch_seconds` and `score`, by the live model unless one is named.
+
+    Each is scored as of its own `timestamp`, or now if it has none.
+    """
+    store = FeatureStore(workspace)
+    live = LiveModel(store, store.models.load(model), store.definitions())
+    with duck.connect() as db:
+        table = read_pairs(db, rows, options or ImportOptions())
+    table = table.drop_columns([name for name in _ADDED if name in table.column_names])
+    position, now = workspace.log.head(), clock.now()
+
+    scores = np.empty(len(table))
+    for start in range(0, len(table), _CHUNK_ROWS):
+        chunk = table.slice(start, _CHUNK_ROWS)
+        videos = columns.texts_from_arrow(chunk["video_id"])
+        pairs = live.context({name: chunk[name] for name in chunk.column_names}) | {
+            "user_id": columns.texts_from_arrow(chunk["user_id"]),
+            "video_id": videos,
+            REQUEST_TIME: columns.times(chunk["timestamp"].cast(pa.int64()).fill_null(now).to_numpy()),
+        }
+        features = store.join(live.plan, pairs, live.bundle.fit, position)
+        users = live.bundle.retriever.user_vectors(features, len(chunk))
+        scores[start : start + len(chunk)] = live.scores(features, users, videos)
+        logger.info("Scored %s of %s rows", f"{start + len(chunk):,}", f"{len(table):,}")
+
+    seconds = pa.array(scores) if live.bundle.manifest.predicts_seconds else pa.nulls(len(table), pa.float64())
+    return table.append_column(_ADDED[0], seconds).append_column(_ADDED[1], pa.array(scores))

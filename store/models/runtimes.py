@@ -1,0 +1,42 @@
+"""Running an exported model. Neither format can hold code."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.store.models.inputs import NUMBERS, Batch
+
+Format = Literal["onnx", "lightgbm"]
+Predict = Callable[[Batch], NDArray[Any]]
+
+
+def load(format: Format, content: bytes) -> Predict:
+    return _load_onnx(content) if format == "onnx" else _load_lightgbm(content)
+
+
+def _load_onnx(content: bytes) -> Predict:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    # A request is too small to share out, and idle threads would spin on the cores of other workers.
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    names = [node.name for node in session.get_inputs()]
+    return lambda batch: session.run(None, {name: batch[name] for name in names})[0]
+
+
+def _load_lightgbm(content: bytes) -> Predict:
+    import lightgbm
+
+    booster = lightgbm.Booster(model_str=content.decode())
+    return lambda batch: np.asarray(booster.predict(flatten(batch), raw_score=True))
+
+
+def flatten(batch: Batch) -> NDArray[np.float32]:
+    """One matrix for trees: the numbers, then the last item of each text feature as a category."""
+    rows = len(batch[NUMBERS])
+    categories = [np.broadcast_to(texts[:, -1:], (rows, 1)) for name, texts in batch.items() if name != NUMBERS]
+    return np.hstack([batch[NUMBERS], *categories], dtype=np.float32, casting="unsafe")

@@ -1,0 +1,88 @@
+"""The two trained stages, in the form in which they are evaluated, stored and served."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.store.features import columns
+from nextwatch.store.features.columns import Columns
+from nextwatch.store.features.definitions import Spec
+from nextwatch.store.features.fit import Embedding
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
+from nextwatch.store.models import runtimes
+from nextwatch.store.models.inputs import Inputs
+
+_CHUNK_ROWS = 8192
+
+
+class StageSpec(Spec):
+    name: str
+    inputs: Inputs
+    format: runtimes.Format = "onnx"
+    # Added to a ranker's output, so that predictions add up to what was watched on held-out data.
+    offset: float = 0
+
+
+@dataclass(frozen=True)
+class _Stage:
+    spec: StageSpec
+    model: bytes
+    vocabularies: dict[str, Vocabulary]
+
+    @cached_property
+    def _predict(self) -> runtimes.Predict:
+        return runtimes.load(self.spec.format, self.model)
+
+    def _run(self, features: Columns, rows: int) -> NDArray[Any]:
+        encode = self.spec.inputs.encode
+        results = [self._predict(encode(part, size, self.vocabularies)) for part, size in _chunks(features, rows)]
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+
+@dataclass(frozen=True)
+class Retriever(_Stage):
+    """A video's score is the inner product of its vector and the user's. Only real videos have a vector."""
+
+    videos: Embedding
+
+    def user_vectors(self, features: Columns, rows: int) -> NDArray[np.float32]:
+        """With no model, every user is the same."""
+        return self._run(features, rows) if self.model and rows else np.ones((rows, self.width), np.float32)
+
+    @property
+    def width(self) -> int:
+        return int(self.videos.vectors.shape[1])
+
+    def scores(self, users: NDArray[np.float32], videos: Texts) -> NDArray[np.float32]:
+        """Row by row; missing for a video that the retriever does not know."""
+        scores: NDArray[np.float32] = np.einsum("...i,...i->...", users, self.videos.lookup(videos))
+        return scores
+
+
+@dataclass(frozen=True)
+class Ranker(_Stage):
+    """Its model gives the logarithm of the expected label."""
+
+    def expected(self, features: Columns, rows: int) -> NDArray[np.float64]:
+        logits = self._run(features, rows) if rows else np.empty(0)
+        return np.exp(logits.astype(np.float64) + self.spec.offset)
+
+
+def best(scores: NDArray[np.floating[Any]], count: int) -> NDArray[np.intp]:
+    """The places of the highest scores along the last axis, highest first."""
+    if count >= scores.shape[-1]:
+        return np.argsort(-scores, kind="stable")
+    top = np.sort(np.argpartition(scores, -count)[..., -count:])
+    return np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, -1), kind="stable"), -1)
+
+
+def _chunks(features: Columns, rows: int) -> Iterator[tuple[Columns, int]]:
+    if rows <= _CHUNK_ROWS:
+        yield features, rows
+        return
+    for start in range(0, rows, _CHUNK_ROWS):
+        yield columns.take(features, slice(start, start + _CHUNK_ROWS)), min(_CHUNK_ROWS, rows - start)

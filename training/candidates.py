@@ -1,0 +1,49 @@
+"""Replaying retrieval on past watches, for the ranker's negatives and for evaluation."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.models.stages import Retriever, best
+from nextwatch.training.samples import RECEIVED, Samples
+
+_CHUNK_SCORES = 20_000_000
+
+
+class Replay:
+    """Knows what each user had watched by any time, so that it is left out as the scorer leaves it out."""
+
+    def __init__(self, watches: Samples) -> None:
+        users = watches.texts("user_id")
+        order = np.argsort(users.codes, kind="stable")
+        self._users = users.codes[order]
+        self._videos = watches.texts("video_id")[order]
+        self._received = watches.numbers(RECEIVED)[order]
+
+    def retrieve(self, retriever: Retriever, watches: Samples, count: int) -> tuple[Texts, NDArray[np.bool_]]:
+        """The best unwatched videos just before each watch, shape (rows, count), and which is the one watched.
+
+        Where there are too few, a row ends in missing videos.
+        """
+        videos = retriever.videos
+        users = retriever.user_vectors(watches.columns, len(watches))
+        history = self._videos.codes_in(videos.vocabulary)
+        top = np.empty((len(watches), min(count, len(videos.vectors))), np.int32)
+        step = _CHUNK_SCORES // len(videos.vectors) + 1
+        for start in range(0, len(watches), step):
+            chunk = slice(start, start + step)
+            scores = users[chunk] @ videos.vectors.T
+            asking, times = watches.texts("user_id").codes[chunk], watches.times[chunk]
+            spans = zip(self._users.searchsorted(asking), self._users.searchsorted(asking, "right"), strict=True)
+            for row, (first, stop) in enumerate(spans):
+                seen = history[first:stop][self._received[first:stop] < times[row]]
+                scores[row, seen[seen >= 0]] = -np.inf
+            places = best(scores, count)
+            top[chunk] = np.where(np.take_along_axis(scores, places, 1) > -np.inf, places, -1)
+        watched = watches.texts("video_id").codes_in(videos.vocabulary)[:, None]
+        return Texts(top, videos.vocabulary), (top == watched) & (top >= 0)
+
+
+def pair_up(watches: Samples, videos: Texts, chosen: NDArray[np.bool_]) -> Samples:
+    """A row for each chosen candidate, as its watch's but for the video."""
+    return watches[np.nonzero(chosen)[0]] | {"video_id": videos[chosen]}

@@ -1,0 +1,61 @@
+"""A trained model against the baselines, on the test period."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.store.clock import BEGINNING
+from nextwatch.store.features.plan import Plan
+from nextwatch.store.models.stages import Ranker, Retriever
+from nextwatch.training import metrics
+from nextwatch.training.candidates import pair_up
+from nextwatch.training.dataset import Dataset
+from nextwatch.training.ranking import LABEL, ranking_samples, with_ranking_features
+from nextwatch.training.samples import CLICKED, SECONDS, Samples
+
+Table = dict[str, dict[str, float | None]]
+
+_WATCHES = 1000
+_CANDIDATES = 100
+
+
+def next_watch(
+    data: Dataset, watches: Samples, retrievers: dict[str, Retriever], plan: Plan, ranker: Ranker | None
+) -> Table:
+    """Where each held-out watch was placed among all unwatched videos. The ranker reorders the last retriever's."""
+    watches = watches.between(data.periods.test, data.periods.end).at_most(_WATCHES, data.settings.seed)
+    if not len(watches):
+        return {}
+    table = {}
+    for name, retriever in retrievers.items():
+        videos, watched = data.replay.retrieve(retriever, watches, _CANDIDATES)
+        table[name] = metrics.rank_metrics(_ranks(watched))
+    if ranker:
+        # Reordering cannot help a watch that was not retrieved.
+        chosen = (videos.codes >= 0) & watched.any(axis=1, keepdims=True)
+        rows = with_ranking_features(data, plan, retriever, pair_up(watches, videos, chosen))
+        scores = np.full(chosen.shape, -np.inf)
+        scores[chosen] = ranker.expected(rows.columns, len(rows))
+        reordered = np.take_along_axis(watched, np.argsort(-scores, kind="stable"), 1)
+        table["both_stages"] = metrics.rank_metrics(_ranks(reordered))
+    return table
+
+
+def _ranks(watched: NDArray[np.bool_]) -> NDArray[np.float64]:
+    return np.where(watched.any(axis=1), watched.argmax(axis=1), np.inf)
+
+
+def impressions(data: Dataset, plan: Plan, retriever: Retriever, ranker: Ranker) -> Table:
+    """The ranker's predictions for held-out impressions, beside each video's mean until then."""
+    rows = ranking_samples(data, plan, retriever, data.periods.test, data.periods.end, held_out=True)
+    if not len(rows):
+        return {}
+    past = data.impressions.between(BEGINNING, data.periods.test)
+    videos, labels = past.texts("video_id"), past.numbers(SECONDS if data.predicts_seconds else CLICKED)
+    totals, counts = (np.bincount(videos.codes, weights, len(videos.vocabulary)) for weights in (labels, None))
+    means = np.where(counts > 0, totals / counts.clip(1), labels.mean())
+    predictions = {
+        "video_mean": means[rows.texts("video_id").codes],
+        "ranker": ranker.expected(rows.columns, len(rows)),
+    }
+    actual, clicked = rows.numbers(LABEL), rows.numbers(CLICKED)
+    return {name: metrics.label_metrics(actual, predicted, clicked) for name, predicted in predictions.items()}

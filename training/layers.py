@@ -1,0 +1,100 @@
+"""Parts that the neural models share."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nextwatch.store.features.vocabulary import Vocabulary
+from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, PADDING, Batch, Inputs
+
+Tensors = dict[str, Tensor]
+
+# Past this many rows, updating only the rows that a batch used is faster than updating the table.
+_SPARSE_ROWS = 50_000
+_STATISTICS_ROWS = 100_000
+
+
+class Numbers(nn.Module):
+    """Makes raw numbers safe for a network: compressed, held to the range seen in training, and standardised.
+
+    A missing number becomes 0, and each column that had any in training gets a flag beside it.
+    """
+
+    low: Tensor
+    high: Tensor
+    centre: Tensor
+    scale: Tensor
+    flagged: Tensor
+
+    def __init__(self, training: Tensor) -> None:
+        super().__init__()
+        values = np.ma.masked_invalid(_compress(training[:: len(training) // _STATISTICS_ROWS + 1]).numpy())
+        spread = np.ma.masked_less(values.std(axis=0), 1e-6)
+        statistics = {
+            "low": values.min(axis=0),
+            "high": values.max(axis=0),
+            "centre": values.mean(axis=0),
+            "scale": 1 / spread,
+        }
+        for name, statistic in statistics.items():
+            self.register_buffer(name, torch.from_numpy(statistic.filled(0).astype(np.float32)))
+        missing = np.ma.getmaskarray(values)
+        self.register_buffer("flagged", torch.from_numpy(np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))))
+        self.width = training.shape[1] + len(self.flagged)
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        missing = numbers.isnan()
+        held = torch.minimum(torch.maximum(_compress(numbers), self.low), self.high)
+        standard = torch.where(missing, 0.0, (held - self.centre) * self.scale)
+        return torch.cat([standard, missing.index_select(1, self.flagged).float()], dim=1)
+
+
+def _compress(numbers: Tensor) -> Tensor:
+    return numbers.sign() * (numbers.abs() + 1).log()
+
+
+class Fields(nn.Module):
+    """A batch as one matrix: the numbers, then the mean embedding of each text feature."""
+
+    def __init__(self, inputs: Inputs, vocabularies: Mapping[str, Vocabulary], training: Batch, width: int) -> None:
+        super().__init__()
+        self.texts = inputs.texts
+        self.numbers = Numbers(torch.from_numpy(training[NUMBERS])) if inputs.numbers else None
+        self.names = list(vocabularies)
+        self.tables = nn.ModuleList(_table(len(vocabularies[name]), width) for name in self.names)
+        self.width = (self.numbers.width if self.numbers else 0) + width * len(self.texts)
+
+    def table(self, vocabulary: str) -> nn.Embedding:
+        table = self.tables[self.names.index(vocabulary)]
+        assert isinstance(table, nn.Embedding)
+        return table
+
+    def pooled(self, batch: Tensors) -> Tensors:
+        """Shape (rows, width) for each text feature. Padding does not count, and an empty list gives zeros."""
+        return {
+            name: self.table(vocabulary)(batch[name]).sum(1) / (batch[name] != PADDING).sum(1, True).clamp(min=1)
+            for name, vocabulary in self.texts.items()
+        }
+
+    def join(self, batch: Tensors, pooled: Sequence[Tensor]) -> Tensor:
+        numbers = batch[NUMBERS]
+        parts = [self.numbers(numbers)] if self.numbers else []
+        return torch.cat([*parts, *(vectors.expand(numbers.shape[0], -1) for vectors in pooled)], dim=1)
+
+
+def _table(terms: int, width: int) -> nn.Embedding:
+    table = nn.Embedding(FIRST_TERM + terms, width, padding_idx=PADDING, sparse=terms > _SPARSE_ROWS)
+    with torch.no_grad():
+        table.weight.normal_(std=0.02)
+        table.weight[:FIRST_TERM] = 0
+    return table
+
+
+def tower(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
+    """ReLU layers, then a linear one."""
+    widths = [inputs, *hidden]
+    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU())]
+    return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))

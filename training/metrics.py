@@ -1,0 +1,47 @@
+"""Measures of fit. Each is None where the rows cannot give it, and none depends on the order of ties."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+Array = NDArray[Any]
+
+
+def xauc(actual: Array, predicted: Array) -> float | None:
+    """Of the pairs with different actual values, the share that is ordered rightly. A tie counts a half.
+
+    For labels of 1 and 0 it is the AUC.
+    """
+    actual_pairs, predicted_pairs = _unequal_pairs(actual), _unequal_pairs(predicted)
+    if not actual_pairs:
+        return None
+    if not predicted_pairs:
+        return 0.5
+    # Kendall's tau-b is (right - wrong) over the root of these two counts' product.
+    tau = stats.kendalltau(actual, predicted, method="asymptotic" if len(actual) > 2 else "auto").statistic
+    return float(0.5 + 0.5 * tau * np.sqrt(predicted_pairs / actual_pairs))
+
+
+def _unequal_pairs(values: Array) -> float:
+    counts = np.unique(values, return_counts=True)[1].astype(float)
+    return float(len(values) ** 2 - (counts**2).sum()) / 2
+
+
+def label_metrics(actual: Array, predicted: Array, clicked: Array) -> dict[str, float | None]:
+    return {
+        "xauc": xauc(actual, predicted),
+        "click_auc": xauc(clicked, predicted),
+        "rmse": float(np.sqrt(np.mean((actual - predicted) ** 2))),
+        "predicted_over_actual": float(predicted.sum() / actual.sum()) if actual.any() else None,
+    }
+
+
+def rank_metrics(ranks: Array) -> dict[str, float | None]:
+    """From where each held-out watch was placed, counting from 0; infinite if it was not."""
+    return {
+        "ndcg@10": float(np.mean((ranks < 10) / np.log2(ranks + 2))),
+        "recall@10": float(np.mean(ranks < 10)),
+        "recall@100": float(np.mean(ranks < 100)),
+    }

@@ -1,0 +1,98 @@
+"""Training a torch network, and exporting it for serving."""
+
+import copy
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterable
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from nextwatch.store.models.inputs import Batch
+from nextwatch.store.settings import Settings
+from nextwatch.training.layers import Tensors
+
+logger = logging.getLogger(__name__)
+
+
+class NetworkSettings(Settings):
+    hidden: tuple[PositiveInt, ...] = (256, 128, 64)
+    batch_size: PositiveInt = 512
+    learning_rate: PositiveFloat = 0.002
+    # Training stops after `max_rounds`, or once `patience` rounds have not bettered the validation loss.
+    max_rounds: PositiveInt = 30
+    patience: PositiveInt = 3
+
+
+def optimise(
+    network: nn.Module,
+    settings: NetworkSettings,
+    losses: Callable[[], Iterable[Tensor]],
+    validation_loss: Callable[[], float] | None,
+    rounds: int,
+) -> int:
+    """Take a step for each loss that a round's call to `losses` yields. Returns the rounds that were kept.
+
+    With a validation loss, the network ends as it was when that was lowest.
+    """
+    sparse = [module.weight for module in network.modules() if isinstance(module, nn.Embedding) and module.sparse]
+    dense = [weight for weight in network.parameters() if all(weight is not other for other in sparse)]
+    optimisers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, settings.learning_rate, fused=True)]
+    if sparse:
+        optimisers.append(torch.optim.SparseAdam(sparse, settings.learning_rate))
+
+    best = (float("inf"), rounds, network.state_dict())
+    for number in range(1, rounds + 1):
+        network.train()
+        for loss in losses():
+            network.zero_grad()
+            loss.backward()
+            for optimiser in optimisers:
+                optimiser.step()
+        network.eval()
+        if validation_loss is None:
+            logger.debug("  round %d of %d", number, rounds)
+            continue
+        with torch.no_grad():
+            measured = validation_loss()
+        logger.debug("  round %d: validation loss %.4f", number, measured)
+        if measured < best[0]:
+            best = (measured, number, copy.deepcopy(network.state_dict()))
+        elif number - best[1] >= settings.patience:
+            break
+    network.load_state_dict(best[2])
+    return best[1]
+
+
+def tensors(batch: Batch) -> Tensors:
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
+
+
+def rows_of(batch: Tensors, rows: Tensor) -> Tensors:
+    return {name: tensor.index_select(0, rows) for name, tensor in batch.items()}
+
+
+def export(network: nn.Module, example: Tensors) -> bytes:
+    """As ONNX, with an input for each entry of a batch. Each can have any number of rows and of items."""
+    names = list(example)
+    axes = {name: {0: f"{name}_rows", 1: f"{name}_items"} for name in names}
+    content = io.BytesIO()
+    # The tracing exporter is deprecated, but it takes a tenth of the time and needs no further package.
+    with warnings.catch_warnings(action="ignore"):
+        inputs = tuple(tensor[:1].repeat(2, 1) for tensor in example.values())
+        traced = _Positional(network, names).eval()
+        torch.onnx.export(traced, inputs, content, input_names=names, dynamic_axes=axes, dynamo=False)  # type: ignore[arg-type]
+    return content.getvalue()
+
+
+class _Positional(nn.Module):
+    def __init__(self, network: nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.network = network
+        self.names = names
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        output: Tensor = self.network(dict(zip(self.names, inputs, strict=True)))
+        return output

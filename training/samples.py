@@ -1,0 +1,121 @@
+"""Rows to learn from, read from the log: watches for the retriever, and labelled impressions for the ranker."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.store import duck
+from nextwatch.store.clock import SECOND
+from nextwatch.store.features import columns, history
+from nextwatch.store.features.columns import REQUEST_TIME, Columns, DType
+from nextwatch.store.features.history import History
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
+
+SECONDS, CLICKED, RECEIVED = "_seconds", "_clicked", "_received"
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Rows in time order: `user_id`, `video_id`, `event_timestamp`, and whatever has been added."""
+
+    columns: Columns
+
+    def __len__(self) -> int:
+        return len(self.columns[REQUEST_TIME])
+
+    def __getitem__(self, rows: Any) -> "Samples":
+        return Samples({name: column[rows] for name, column in self.columns.items()})
+
+    def __or__(self, more: Columns) -> "Samples":
+        return Samples(self.columns | {name: columns.broadcast(c, len(self)) for name, c in more.items()})
+
+    def numbers(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.columns[name])
+
+    def texts(self, name: str) -> Texts:
+        texts = self.columns[name]
+        assert isinstance(texts, Texts)
+        return texts
+
+    @property
+    def times(self) -> NDArray[np.int64]:
+        return self.numbers(REQUEST_TIME).view(np.int64)
+
+    def between(self, start: int, stop: int) -> "Samples":
+        return self[slice(*self.times.searchsorted([start, stop]))]
+
+    def at_most(self, rows: int, seed: int) -> "Samples":
+        if len(self) <= rows:
+            return self
+        return self[np.sort(np.random.default_rng(seed).choice(len(self), rows, replace=False))]
+
+
+class SampleSource:
+    """The log as it was known just before `until`. Samples carry the `context` columns of their events."""
+
+    def __init__(self, past: History, until: int, context: dict[str, DType]) -> None:
+        self._history = past
+        self._until = until
+        self._context = context
+        self._ids = {"user_id": Vocabulary(), "video_id": Vocabulary()}
+        self._events = f"""(
+            FROM {past.rows("events", list(context))}
+            WHERE _happened < {until} AND _received < {until} AND _superseded >= {until})"""
+
+    def watches(self, threshold_seconds: float) -> Samples:
+        """With their length, and when they were received."""
+        watches = f"FROM {self._events} WHERE {history.is_watch(threshold_seconds)}"
+        return self._read(watches, {SECONDS: "watch_seconds", RECEIVED: "_received"})
+
+    def impressions(self, attribution_seconds: int) -> Samples:
+        """With all the watch time that followed from each, and whether it was clicked or watched.
+
+        An impression that carries its outcome has that. A separate click or watch goes to the
+        impression of its request, or else to the last one of its video, if that was recent.
+        """
+        labelled = f"""
+            WITH shown AS MATERIALIZED (FROM {self._events} WHERE event = 'impression'),
+            open AS (FROM shown WHERE _outcome_at IS NULL),
+            outcomes AS MATERIALIZED (FROM {self._events} WHERE event IN ('click', 'watch')),
+            attributed AS (
+                SELECT o.event, o.watch_seconds, CASE
+                    WHEN o._outcome_at IS NOT NULL THEN o._identity
+                    WHEN same.identity IS NOT NULL THEN same.identity
+                    WHEN o._happened - last._happened <= {attribution_seconds * SECOND}
+                         AND (o.request_id IS NULL OR last.request_id IS NULL) THEN last._identity END AS _identity
+                FROM outcomes o
+                LEFT JOIN (SELECT request_id, user_id, video_id, arg_min(_identity, (_happened, _tie)) AS identity
+                           FROM open WHERE request_id IS NOT NULL GROUP BY ALL) same
+                    USING (request_id, user_id, video_id)
+                ASOF LEFT JOIN (SELECT user_id, video_id, _happened, arg_min(_identity, _tie) AS _identity,
+                                       arg_min_null(request_id, _tie) AS request_id FROM open GROUP BY ALL) last
+                    ON o.user_id = last.user_id AND o.video_id = last.video_id AND o._happened >= last._happened),
+            labels AS (SELECT _identity, sum(watch_seconds::DECIMAL(38, 6))::DOUBLE AS _seconds, true AS _followed
+                       FROM attributed GROUP BY ALL)
+            FROM shown LEFT JOIN labels USING (_identity)
+            WHERE coalesce(epoch_us(_outcome_at) < {self._until}, true)"""
+        clicked = "coalesce(clicked, _followed, false)"
+        return self._read(labelled, {SECONDS: "coalesce(_seconds, 0)", CLICKED: clicked})
+
+    def videos(self, before: int) -> list[str]:
+        """Every video that existed by then: published, or with no date and in the catalogue, or in an event."""
+        query = f"""
+            SELECT video_id FROM {self._history.scan("videos")} GROUP BY ALL
+            HAVING coalesce(epoch_us(min(published_at)) < {before}, true)
+            UNION SELECT video_id FROM {self._events} WHERE _happened < {before} AND video_id IS NOT NULL
+            ORDER BY ALL"""
+        return [video for (video,) in self._history.db.execute(query).fetchall()]
+
+    def _read(self, rows: str, numbers: dict[str, str]) -> Samples:
+        context = [f"{history.value('events', n, dtype)} AS {duck.name(n)}" for n, dtype in self._context.items()]
+        selected = [*self._ids, "_happened", *context, *(f"{sql} AS {name}" for name, sql in numbers.items())]
+        query = f"SELECT {', '.join(selected)} FROM ({rows}) ORDER BY _happened, _tie"
+        table = self._history.db.sql(query).to_arrow_table()
+        return Samples(
+            {name: columns.texts_from_arrow(table[name], ids) for name, ids in self._ids.items()}
+            | {REQUEST_TIME: columns.from_arrow(table["_happened"], "time")}
+            | {name: columns.from_arrow(table[name], dtype) for name, dtype in self._context.items()}
+            | {name: table[name].to_numpy() for name in numbers}
+        )

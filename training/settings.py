@@ -1,0 +1,46 @@
+"""The `[train]` section of the settings. Each model's own are beside it."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import Field, PositiveInt
+
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.settings import Settings
+
+Model = TypeVar("Model", bound=Settings)
+
+
+class SplitSettings(Settings):
+    """Shares of the samples, in time order. The ranker has what lies between the retriever and validation."""
+
+    retriever: float = Field(0.3, gt=0, le=0.7)
+    validation: float = Field(0.07, ge=0, le=0.14)
+    test: float = Field(0.07, ge=0, le=0.14)
+
+
+class SampleSettings(Settings):
+    # Each stage learns from at most this many rows, drawn at random.
+    max_rows: PositiveInt = 2_000_000
+    # A watch with no request id is the outcome of the last impression of its video within this time.
+    attribution_seconds: PositiveInt = 3600
+    # Where a log has no impressions: how many videos are retrieved for a watch, and how many become negatives.
+    candidates: PositiveInt = 200
+    negatives: PositiveInt = 12
+
+
+class TrainSettings(Settings):
+    seed: int = Field(0, ge=0, lt=2**31)
+    split: SplitSettings = SplitSettings()
+    samples: SampleSettings = SampleSettings()
+    # `name` chooses the model, and the other keys are that model's settings.
+    retriever: dict[str, Any] = Field(default_factory=dict)
+    ranker: dict[str, Any] = Field(default_factory=dict)
+
+
+def choose(stage: str, models: Mapping[str, type[Model]], values: Mapping[str, Any]) -> Model:
+    """The model that a stage's settings name; by default the first."""
+    name = values.get("name", next(iter(models)))
+    if not isinstance(name, str) or name not in models:
+        raise NextwatchError(f"There is no {stage} '{name}'. Choose one of {', '.join(models)}.")
+    return models[name].parse({**values, "name": name}, f"{stage}.")
