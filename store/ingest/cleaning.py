@@ -121,9 +121,7 @@ class Cleaner:
     def _event(self) -> str:
         name = f"lower({_text('event')})"
         if renames := self.mapping.event_names.items():
-            branches = " ".join(
-                f"WHEN {duck.text(theirs)} THEN {duck.text(ours)}" for theirs, ours in renames
-            )
+            branches = " ".join(f"WHEN {duck.text(theirs)} THEN {duck.text(ours)}" for theirs, ours in renames)
             name = f"CASE {name} {branches} ELSE {name} END"
         if self.purpose == "pairs":
             return name

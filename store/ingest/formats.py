@@ -29,9 +29,7 @@ FORMATS: dict[str, dict[Table, Layout]] = {
     "movielens": {
         # Asking for `rating` keeps tags.csv, which has the other three columns, from passing as watches.
         "events": Layout("ratings.csv", "video_id=movieId timestamp=timestamp:s rating=rating"),
-        "videos": Layout(
-            "movies.csv", "video_id=movieId title=title tags=genres", {"tags": "(no genres listed)"}
-        ),
+        "videos": Layout("movies.csv", "video_id=movieId title=title tags=genres", {"tags": "(no genres listed)"}),
     },
 }
 

@@ -64,9 +64,7 @@ def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> 
         if not live and not dry_run:
             name = f"{table}-{clock.to_datetime(clock.now()):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
             kept = rejects.save(sheets, workspace.root / "rejected" / name)
-    return ImportReport(
-        accepted, duplicates, rejected, errors, kept, position, list(dict.fromkeys(sheets.notes))
-    )
+    return ImportReport(accepted, duplicates, rejected, errors, kept, position, list(dict.fromkeys(sheets.notes)))
 
 
 def _commit(

@@ -145,6 +145,5 @@ class Mapping:
             self.rules[ours] = Rule(name, unit)
         else:
             raise NextwatchError(
-                f"--map {shlex.quote(entry)}: {ours} is not a time or a duration of {self.table}. "
-                f"Leave out :{unit}."
+                f"--map {shlex.quote(entry)}: {ours} is not a time or a duration of {self.table}. Leave out :{unit}."
             )

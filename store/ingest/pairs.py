@@ -15,9 +15,7 @@ from nextwatch.store.ingest.sheets import Rows, Sheets
 _NO_PAIRS = pa.schema({"user_id": pa.string(), "video_id": pa.string(), "timestamp": pa.timestamp("us")})
 
 
-def read_pairs(
-    db: duck.Connection, path_or_rows: AnyPath | Rows, options: ImportOptions = DEFAULTS
-) -> pa.Table:
+def read_pairs(db: duck.Connection, path_or_rows: AnyPath | Rows, options: ImportOptions = DEFAULTS) -> pa.Table:
     """Every row in input order, read as events are: `user_id`, `video_id`, `timestamp`, then the rest.
 
     `timestamp` is UTC without a zone, and null where none is given. The first bad row is an error.

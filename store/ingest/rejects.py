@@ -30,9 +30,7 @@ def _write(sheets: Sheets, sheet: Sheet, path: Path) -> Path:
     # A mended file that is rejected again must not gain a second set of our columns.
     ours = len(REJECT_COLUMNS) if sheet.header[: len(REJECT_COLUMNS)] == REJECT_COLUMNS else 0
     cells = ", ".join(f"c{place}" for place in range(len(sheet.header)))
-    rows = sheets.db.execute(
-        f"SELECT _row, _reason, coalesce(_remains, [{cells}]) {_rejected(sheet)} ORDER BY 1"
-    )
+    rows = sheets.db.execute(f"SELECT _row, _reason, coalesce(_remains, [{cells}]) {_rejected(sheet)} ORDER BY 1")
     with files.atomic(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
         writer = csv.writer(stream, delimiter=sheet.delimiter)
         writer.writerow([*REJECT_COLUMNS, *map(_guarded, sheet.header[ours:])])

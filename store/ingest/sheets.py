@@ -123,9 +123,7 @@ class Sheets:
 
     def _add_json(self, lines: str) -> None:
         is_object = "CASE WHEN json_valid(text) THEN ltrim(text, ' \t') ^@ '{' ELSE false END"
-        keys = (
-            f"SELECT DISTINCT unnest(json_keys(text)) FROM {lines} WHERE {is_object} LIMIT {MAX_COLUMNS + 1}"
-        )
+        keys = f"SELECT DISTINCT unnest(json_keys(text)) FROM {lines} WHERE {is_object} LIMIT {MAX_COLUMNS + 1}"
         header = sorted(key for (key,) in self.db.execute(keys).fetchall())
         pointers = [duck.text("/" + key.replace("~", "~0").replace("/", "~1")) for key in header or [""]]
         rows = f"""(

@@ -92,23 +92,25 @@ def line_blocks(path: Path) -> Iterator[pa.Table]:
 
 
 def record_blocks(path: Path, delimiter: str, header_line: int) -> Iterator[pa.Table]:
-    """Tables of `line`, where a record starts, `cells`, and `misquoted`, whose one cell is its line."""
+    """One or more tables of `line`, where a record starts, `cells`, and `misquoted`.
+
+    The only cell of a misquoted record is its line.
+    """
+    cell = f'("[^"{delimiter}]*"|[^"{delimiter}]*)'
     with opened(path) as stream:
-        first = 1 + len(list(islice(stream, header_line)))
-        start = first
+        first = start = 1 + len(list(islice(stream, header_line)))
         while lines := _next_lines(stream, path, first):
-            if pc.any(pc.match_substring(lines, '"')).as_py():
-                pending = [line + "\n" for line in lines.to_pylist()]
-                starts, cells, misquoted = zip(*_quoted_records(pending, stream, delimiter), strict=True)
-                numbers, used = np.add(starts, first), len(pending)
-                yield _records(numbers, list(cells), list(misquoted))
+            if pc.all(pc.match_substring_regex(lines, f"^{cell}([{delimiter}]{cell})*$")).as_py():
+                # No quote hides a delimiter or a line break, and Arrow splits many times faster.
+                cells = pc.split_pattern(pc.replace_substring(lines, '"', ""), delimiter)
+                used = len(lines)
+                yield _records(np.arange(first, first + used), cells, pa.repeat(False, used))
             else:
-                # Without quotes a line is a record, and Arrow splits it many times faster.
-                numbers, used = np.arange(first, first + len(lines)), len(lines)
-                yield _records(numbers, pc.split_pattern(lines, delimiter), pa.repeat(False, used))
+                pending = [line + "\n" for line in lines.to_pylist()]
+                yield _gathered(_quoted_records(pending, stream, delimiter), first)
+                used = len(pending)
             first += used
         if first == start:
-            # A header alone must still reach the check of its columns.
             yield _RECORDS.empty_table()
 
 
@@ -116,11 +118,20 @@ def _records(*columns: Any) -> pa.Table:
     return pa.table(list(columns), schema=_RECORDS)
 
 
+def _gathered(records: Iterator[tuple[int, list[str], bool]], first: int) -> pa.Table:
+    # One flat list: with a list kept for each record, the garbage collector took most of the time.
+    lines, flat, ends, flags = [], [], [0], []
+    for index, cells, misquoted in records:
+        lines.append(first + index)
+        flat.extend(cells)
+        ends.append(len(flat))
+        flags.append(misquoted)
+    return _records(lines, pa.ListArray.from_arrays(ends, pa.array(flat, pa.string())), flags)
+
+
 def _next_lines(stream: TextIO, path: Path, first: int) -> pa.Array:
     block = stream.read(_BLOCK_CHARACTERS) + stream.readline(MAX_LINE_CHARACTERS + 1)
-    lines = pc.split_pattern(
-        pa.array([block.removesuffix("\n")] if block else [], pa.string()), "\n"
-    ).flatten()
+    lines = pc.split_pattern(pa.array([block.removesuffix("\n")] if block else [], pa.string()), "\n").flatten()
     too_long = pc.index(pc.greater(pc.utf8_length(lines), MAX_LINE_CHARACTERS), True).as_py()
     if too_long >= 0:
         raise NextwatchError(

@@ -21,9 +21,13 @@ _ZONED = rf"^(.*(?::\d\d|T\d{{6}})(?:[.,]\d+)?(?: ?[AP]M)?) ?{_ZONE}$"
 # In these years (1980 to 2100) the size of a number tells its unit, and 202403040800 is in none of them.
 _EPOCH_SECONDS = (315_532_800, 4_102_444_800)
 
-_DATES = ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
-_DATES_BY_ORDER = {"day-first": ("%d-%m-%Y",), "month-first": ("%m-%d-%Y",), None: ()}
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p")
+_YEAR_FIRST = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2", None: r"\0"}
+_NUMERIC = r"[12]\d{3}-\d\d?-\d\d?( \d\d?:\d\d(:\d\d(\.\d+)?)?)?"
+_WORDED = [
+    date + clock
+    for date in ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
+    for clock in (" %I:%M %p", " %I:%M:%S %p", "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n")
+]
 
 
 def parse(cell: str, unit: str | None, zone: str, order: DateOrder | None, thorough: bool) -> str:
@@ -52,9 +56,7 @@ def _epoch(cell: str, unit: str | None) -> str:
     for name in [unit] if unit else ["s", "ms", "us", "ns"]:
         scale = 10**9 / NANOSECONDS[name]
         # A double holds every microsecond of these years, but not every nanosecond.
-        micros = (
-            f"try_cast({cell} AS BIGINT) // 1000" if name == "ns" else f"{number} * {1e6 / scale}::DOUBLE"
-        )
+        micros = f"try_cast({cell} AS BIGINT) // 1000" if name == "ns" else f"{number} * {1e6 / scale}::DOUBLE"
         branches.append(
             f"WHEN {number} BETWEEN {(-last if unit else first) * scale} AND {last * scale} "
             f"THEN make_timestamp(({micros})::BIGINT)"
@@ -68,18 +70,19 @@ def _spelled(cell: str, zone: str, order: DateOrder | None) -> str:
         (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:\6"),
         (r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3"),
         (r"^(\d+)[/.](\d+)[/.](\d+)", r"\1-\2-\3"),
+        (r"^(\d\d?)-(\d\d?)-(\d{4})", _YEAR_FIRST[order]),
         (r"(:\d\d),(\d)", r"\1.\2"),
         (r"(\d)(?:T|,?\pZ+)(\d)", r"\1 \2"),
         (r"\pZ*([AP]M)$", r" \1"),
     ):
         local = f"regexp_replace({local}, '{pattern}', '{replacement}', 'g')"
-    formats = [date + clock for date in (*_DATES, *_DATES_BY_ORDER[order]) for clock in _CLOCKS]
     # Left unchecked, strptime reads the word 'epoch', and takes the 04 of 04-03-24 for a year.
-    moment = f"""list_filter([try_strptime({local}, {formats})::TIMESTAMP],
-                             lambda moment: year(moment) BETWEEN 1000 AND 2999)[1]"""
+    moment = rf"""list_transform([{local}], lambda local: CASE
+        WHEN regexp_full_match(local, '{_NUMERIC}') THEN try_cast(local AS TIMESTAMP)
+        WHEN regexp_matches(local, '^[12]\d{{3}}-|[A-Z].*[ -][12]\d{{3}}( |$)')
+            THEN try_strptime(local, {_WORDED})::TIMESTAMP END)[1]"""
     hours, minutes = (f"regexp_extract({cell}, '{_ZONED}', {group})" for group in (2, 3))
     offset = f"""coalesce(try_cast({hours} AS INT), 0) * 60
                  + coalesce(try_cast({hours}[1] || nullif({minutes}, '') AS INT), 0)"""
-    return rf"""CASE WHEN NOT regexp_matches({cell}, '\d{{4}}') THEN NULL
-                     WHEN regexp_matches({cell}, '{_ZONED}') THEN {moment} - to_minutes({offset})
-                     ELSE {_to_utc(moment, zone)} END"""
+    return f"""CASE WHEN regexp_matches({cell}, '{_ZONED}') THEN {moment} - to_minutes({offset})
+                    ELSE {_to_utc(moment, zone)} END"""

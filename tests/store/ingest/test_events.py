@@ -113,10 +113,7 @@ def test_an_event_over_five_minutes_ahead_is_rejected(site):
     moments = [limit, limit + timedelta(microseconds=1), datetime(2026, 1, 1)]
     report = site.rows([event(timestamp=moment) for moment in moments], live=True)
     assert site.stored("timestamp, received_at") == [(limit, site.now)]
-    assert (
-        str(report.errors[1])
-        == "Row 2: timestamp is over five minutes in the future: 2026-01-01 00:00:00 UTC"
-    )
+    assert str(report.errors[1]) == "Row 2: timestamp is over five minutes in the future: 2026-01-01 00:00:00 UTC"
 
 
 def test_a_batch_posted_twice_and_met_in_an_export_counts_once(site):

@@ -78,9 +78,7 @@ def test_long_watches_of_unknown_videos_get_a_note(site):
 
 
 def test_kuairand_is_a_mapping(site):
-    videos = (
-        'video_id,author_id,upload_dt,video_duration,tag\n1,9,2022-04-10,0.0,\n2,9,2022-04-10,8500.0,"3,4"\n'
-    )
+    videos = 'video_id,author_id,upload_dt,video_duration,tag\n1,9,2022-04-10,0.0,\n2,9,2022-04-10,8500.0,"3,4"\n'
     site.text(videos, "videos", format="kuairand")
     site.text(KUAIRAND_LOG, format="kuairand")
     assert site.stored("channel_id, duration_seconds, tags", "videos") == [
@@ -99,9 +97,7 @@ def test_movielens_ratings_are_watches_and_its_other_files_are_refused(site):
         site.text("userId\n1\n", "users", format="movielens")
 
 
-@pytest.mark.skipif(
-    "NEXTWATCH_DATA" not in os.environ, reason="NEXTWATCH_DATA does not name the datasets' folder"
-)
+@pytest.mark.skipif("NEXTWATCH_DATA" not in os.environ, reason="NEXTWATCH_DATA does not name the datasets' folder")
 @pytest.mark.parametrize(
     ("format", "pattern", "table", "counts"),
     [

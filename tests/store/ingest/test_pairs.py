@@ -8,9 +8,7 @@ from nextwatch.store.ingest import ImportOptions, read_pairs
 
 
 def test_pairs_keep_their_order_and_repeats(site):
-    path = site.write(
-        "pairs.csv", "Page,userId,clip,ts\nhome,c,007,2030-01-01\n,a,1.0,\nhome,c,007,2030-01-01\n"
-    )
+    path = site.write("pairs.csv", "Page,userId,clip,ts\nhome,c,007,2030-01-01\n,a,1.0,\nhome,c,007,2030-01-01\n")
     pairs = read_pairs(duck.connect(), path, ImportOptions(mapping=("video_id=clip", "surface=Page")))
     assert pairs.column_names == ["user_id", "video_id", "timestamp", "surface"]
     repeated = ("c", "007", datetime(2030, 1, 1), "home")

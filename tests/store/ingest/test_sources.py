@@ -114,9 +114,7 @@ def test_json_numbers_are_ids_in_full(site):
 def test_names_and_cells_stay_text(site):
     path = site.write("it's [1]*.csv", 'video_id,"a""); --",_Odd Name,标题,%,n\0l\n\'v\',1,2,3,4,5\n')
     site.files(path, table="videos")
-    assert site.stored('video_id, a, odd_name, "标题", column_5, n_l', "videos") == [
-        ("'v'", "1", "2", "3", "4", "5")
-    ]
+    assert site.stored('video_id, a, odd_name, "标题", column_5, n_l', "videos") == [("'v'", "1", "2", "3", "4", "5")]
 
 
 @pytest.mark.parametrize("table", ["events", "videos"])
