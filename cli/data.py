@@ -56,10 +56,9 @@ def import_(
 def status(context: typer.Context, json: options.Json = False) -> None:
     """Show what is stored, fresh and live."""
     from nextwatch.store import census, metadata
-    from nextwatch.store.online.state import OnlineState
 
     workspace = options.workspace(context)
-    counts, online = census.count(workspace), OnlineState(workspace).head()
+    counts, online = census.count(workspace), workspace.online.head()
     first, last = (None if (time := counts.pop(end)) is None else clock.to_iso(time) for end in ("first", "last"))
     result = counts | {
         "first_event": first,
@@ -80,10 +79,9 @@ def status(context: typer.Context, json: options.Json = False) -> None:
 
 def rebuild(context: typer.Context, json: options.Json = False) -> None:
     """Recreate the online store from the log."""
-    from nextwatch.store.online.state import OnlineState
 
     workspace = options.workspace(context)
-    OnlineState(workspace).materialize(rebuild=True)
+    workspace.online.materialize(rebuild=True)
     if json:
         return output.as_json({"log_position": workspace.log.head()})
     return output.say("Rebuilt the online store from the log.")

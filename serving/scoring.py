@@ -42,7 +42,8 @@ def score(
     for start in range(0, len(table), _CHUNK_ROWS):
         chunk = table.slice(start, _CHUNK_ROWS)
         videos = columns.texts_from_arrow(chunk["video_id"])
-        pairs = live.context({name: chunk[name] for name in chunk.column_names}) | {
+        pairs: columns.Columns = {
+            **live.context({name: chunk[name] for name in chunk.column_names}),
             "user_id": columns.texts_from_arrow(chunk["user_id"]),
             "video_id": videos,
             REQUEST_TIME: columns.times(chunk["timestamp"].cast(pa.int64()).fill_null(now).to_numpy()),

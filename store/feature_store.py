@@ -1,7 +1,7 @@
 """A workspace's features, by either path."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -15,21 +15,17 @@ from nextwatch.store.features.offline import OfflineReader
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.online.snapshot import Snapshot
-from nextwatch.store.online.state import OnlineState
 from nextwatch.store.workspace import Workspace
 
 
 class FeatureStore:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        self.online = workspace.online
         self.models = ModelRegistry(workspace)
         self.fit = lru_cache(maxsize=4)(partial(Fit.load, workspace.fits))
         self._fit_version = lru_cache(maxsize=4)(lambda model: self.models.manifest(model).fit_version)
         self._compile = lru_cache(maxsize=256)(self._compile_plan)
-
-    @cached_property
-    def online(self) -> OnlineState:
-        return OnlineState(self.workspace)
 
     def definitions(self) -> Definitions:
         return registry.current(self.workspace.database)

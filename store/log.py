@@ -24,17 +24,17 @@ class Commit:
 class Log:
     def __init__(self, folder: Path, database: sa.Engine, lock: AbstractContextManager[Any]) -> None:
         self._folder = folder
-        self._database = database
-        self._lock = lock
+        self.database = database
+        self.lock = lock
 
     def head(self) -> int:
         """The position of the last commit; 0 if there is none."""
-        with self._database.connect() as connection:
+        with self.database.connect() as connection:
             return connection.scalar(sa.select(sa.func.max(commits.c.position))) or 0
 
     def commits(self, after: int = 0) -> list[sa.Row[Any]]:
         query = commits.select().where(commits.c.position > after).order_by(commits.c.position)
-        with self._database.connect() as connection:
+        with self.database.connect() as connection:
             return list(connection.execute(query))
 
     def scan(self, db: duck.Connection, table: Table, upto: int, after: int = 0) -> str:
@@ -47,7 +47,7 @@ class Log:
             segments.c.last_position > after,
             segments.c.first_position <= upto,
         )
-        with self._database.connect() as connection:
+        with self.database.connect() as connection:
             paths = [duck.path(self._folder / file) for file in connection.scalars(query)]
         if not paths:
             typed = COLUMNS[table] | BOOKKEEPING[table]
@@ -62,8 +62,8 @@ class Log:
     def writing(self) -> Iterator[Commit]:
         """Hold the write lock, and yield the commit that `append` may then make."""
         newest = commits.select().order_by(commits.c.position.desc()).limit(1)
-        with self._lock:
-            with self._database.connect() as connection:
+        with self.lock:
+            with self.database.connect() as connection:
                 last = connection.execute(newest).first()
             if last is None:
                 yield Commit(1, clock.now())
@@ -98,7 +98,7 @@ class Log:
         if count == 0:
             (self._folder / file).unlink()
             return 0
-        with self._database.begin() as connection:
+        with self.database.begin() as connection:
             connection.execute(
                 commits.insert().values(
                     position=commit.position,

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from filelock import FileLock
 from nextwatch.store import metadata
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log import Log
+from nextwatch.store.online.embedded import open_embedded
+from nextwatch.store.online.state import OnlineState
 from nextwatch.store.settings import read_section
 
 _SETTINGS_FILE = "nextwatch.toml"
@@ -61,6 +64,10 @@ class Workspace:
         shutil.copytree(template, root / "feature_repo", ignore=shutil.ignore_patterns("__*"))
         (root / _SETTINGS_FILE).write_text(_NEW_SETTINGS)
         return cls(root)
+
+    @cached_property
+    def online(self) -> OnlineState:
+        return OnlineState(open_embedded(self.data / "online"), self.log)
 
     def settings(self, section: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
         return read_section(self.root / _SETTINGS_FILE, section, overrides)

@@ -62,10 +62,11 @@ def _outside_names(code: CodeType) -> Iterator[str]:
 
 def _bind(name: str, value: Any, user: str, statements: dict[str, str]) -> None:
     module = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", ""))
+    own_name = getattr(value, "__name__", "")
     if isinstance(value, ModuleType) and _is_library(value):
         statements[name] = f"import {value.__name__} as {name}"
-    elif module and _is_library(module) and getattr(module, getattr(value, "__name__", ""), None) is value:
-        statements[name] = f"from {module.__name__} import {value.__name__} as {name}"
+    elif module and _is_library(module) and getattr(module, own_name, None) is value:
+        statements[name] = f"from {module.__name__} import {own_name} as {name}"
     elif isinstance(value, FunctionType):
         if value.__name__ not in statements:
             _define(value, None, statements)

@@ -40,7 +40,7 @@ def scalar_of(dtype: DType) -> str:
 
 
 def numpy_type(dtype: DType) -> np.dtype[Any]:
-    return np.dtype({"time": TIME, "text": object}.get(scalar_of(dtype), scalar_of(dtype)))
+    return np.dtype({"time": "datetime64[us]", "text": "object"}.get(scalar_of(dtype), scalar_of(dtype)))
 
 
 def arrow_type(dtype: DType) -> pa.DataType:
@@ -74,7 +74,7 @@ def take(columns: Columns, rows: Any) -> Columns:
 
 def concatenate(pieces: Sequence[Column]) -> Column:
     first = pieces[0]
-    if first.ndim == 2 and len({np.shape(getattr(piece, "codes", piece))[1] for piece in pieces}) > 1:
+    if first.ndim == 2 and len({piece.shape[1] for piece in pieces}) > 1:
         return from_arrow(pa.concat_arrays([to_arrow(piece) for piece in pieces]), dtype_of(first))
     if not isinstance(first, Texts):
         return np.concatenate(pieces)  # type: ignore[arg-type]

@@ -103,6 +103,10 @@ class Texts:
     def ndim(self) -> int:
         return self.codes.ndim
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
     def decode(self) -> NDArray[np.object_]:
         return self.vocabulary.decode(self.codes)
 

@@ -93,4 +93,5 @@ def _commit(
             return *counts, None
         origin = "live" if live else ", ".join(file.name for file in sheets.files[:10]) or "rows"
         workspace.log.append(db, commit, table, rows, origin)
+        workspace.online.keep_up()
         return *counts, commit.position

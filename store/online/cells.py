@@ -31,7 +31,7 @@ class ViewCells(Layout):
         edges = [0, *accumulate(slot.fold.width for slot in self.slots)]
         self.width = edges[-1]
         spans = list(zip(self.slots, pairwise(edges), strict=True))
-        self._columns = {}
+        self._columns: dict[str, slice] = {}
         for slot, (start, stop) in spans:
             self._columns[slot.feature] = slice(self._columns.get(slot.feature, slice(start, 0)).start, stop)
         # Slots with the same fold are read in one call.

@@ -14,7 +14,7 @@ _MAP_BYTES = 2**39
 
 
 class _Transaction:
-    def __init__(self, transaction: lmdb.Transaction) -> None:
+    def __init__(self, transaction: "lmdb.Transaction[bytes]") -> None:
         self._transaction = transaction
 
     def get(self, keys: Sequence[bytes]) -> list[bytes]:

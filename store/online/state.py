@@ -5,12 +5,11 @@ from typing import TypeVar
 
 from nextwatch.store.features import registry
 from nextwatch.store.features.vocabulary import Vocabulary
+from nextwatch.store.log import Log
 from nextwatch.store.online import materialize
-from nextwatch.store.online.embedded import open_embedded
 from nextwatch.store.online.head import Head, read_head
 from nextwatch.store.online.kv import KeyValues, Read
 from nextwatch.store.online.snapshot import Memo, Snapshot
-from nextwatch.store.workspace import Workspace
 
 Result = TypeVar("Result")
 
@@ -18,9 +17,9 @@ Result = TypeVar("Result")
 class OnlineState:
     """It is built when first needed. From then on every writer advances it before answering."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._kv: KeyValues = open_embedded(workspace.data / "online")
+    def __init__(self, kv: KeyValues, log: Log) -> None:
+        self._kv = kv
+        self._log = log
         self._memo: Memo | None = None
         self._has_caught_up = False
 
@@ -46,18 +45,17 @@ class OnlineState:
     def materialize(self, *, rebuild: bool = False) -> None:
         """Advance to the head of the log and the applied definitions, all at once."""
         if rebuild or not self._is_level():
-            with self._workspace.lock:
+            with self._log.lock:
                 if rebuild or not self._is_level():
                     self._advance(rebuild)
         self._has_caught_up = True
 
     def _is_level(self) -> bool:
-        head, workspace = self.head(), self._workspace
-        wanted = (workspace.log.head(), registry.current_version(workspace.database))
+        head, wanted = self.head(), (self._log.head(), registry.current_version(self._log.database))
         return head is not None and (head.position, head.definitions) == wanted
 
     def _advance(self, rebuild: bool) -> None:
-        log, definitions = self._workspace.log, registry.current(self._workspace.database)
+        log, definitions = self._log, registry.current(self._log.database)
         try:
             with self._kv.writing() as kv:
                 head = read_head(kv)
@@ -76,7 +74,7 @@ class OnlineState:
         memo = self._memo
         if memo is None or (memo.build, memo.definitions.version) != (head.build, head.definitions):
             vocabulary = memo.vocabulary if memo and memo.build == head.build else Vocabulary()
-            definitions = registry.load(self._workspace.database, head.definitions)
+            definitions = registry.load(self._log.database, head.definitions)
             memo = self._memo = Memo(head, definitions, vocabulary)
         memo.follow(kv, head)
         return memo

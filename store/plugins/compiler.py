@@ -153,8 +153,8 @@ def _check_names(definitions: Definitions) -> None:
             for name, of in view.features.items():
                 if definitions.dtype(definitions.resolve(of)) not in ("int64", "float64", "float32"):
                     raise NextwatchError(f"{view.name}:{name} is fitted on {of}, which is not a number.")
-    for refs in definitions.services.values():
-        definitions.needs(map(definitions.resolve, refs))
+    for listed in definitions.services.values():
+        definitions.needs(map(definitions.resolve, listed))
 
 
 def _dtypes(fields: Sequence[Any]) -> dict[str, DType]:
