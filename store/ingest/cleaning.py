@@ -16,7 +16,7 @@ Purpose = Literal["history", "live", "pairs"]
 
 _UNREADABLE = {
     "TIMESTAMP": "is not a time in ISO 8601, or in epoch units from 1980 to 2100",
-    "DOUBLE": "is not a number without separators of thousands, like 1234.5",
+    "DOUBLE": "is not a number like 1234.5 (with no unit, and no separator of thousands)",
     "INTEGER": "is not a whole number",
     "BOOLEAN": "is not true or false",
 }

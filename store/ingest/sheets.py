@@ -70,12 +70,20 @@ class Sheets:
         if "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame):
             rows = _from_frame(rows)
         if isinstance(rows, pa.Table):
-            if rows.num_rows:
-                self.db.register("block", rows.rename_columns([f"c{i}" for i in range(rows.num_columns)]))
-                self._add_typed("block", rows.column_names, first_line=0)
+            self._add_arrow(rows)
         elif lines := [json.dumps(row, default=_plain) for row in rows]:
             self.db.register("block", pa.table({"line": range(len(lines)), "text": lines}))
             self._add_json("block")
+
+    def _add_arrow(self, rows: pa.Table) -> None:
+        if not rows.num_rows:
+            return
+        try:
+            self.db.register("block", rows.rename_columns([f"c{i}" for i in range(rows.num_columns)]))
+            self._add_typed("block", rows.column_names, first_line=0)
+        except duckdb.NotImplementedException:
+            # DuckDB lacks a few of Arrow's types, such as float16.
+            self.add_rows(rows.to_pylist())
 
     def _add_parquet(self, file: Path) -> None:
         try:

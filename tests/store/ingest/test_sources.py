@@ -69,6 +69,7 @@ def test_typed_sources_give_the_clean_files_events(site, same):
     assert same(site.files(site.folder / "indexed.parquet"))
     assert same(site.rows(pa.table(COLUMNS)))
     assert same(site.rows(frame.set_index("user_id")))
+    assert same(site.rows(frame.astype({"watch_seconds": "float16"})))
     mixed = frame.assign(video_id=[np.int64(42), "43"], rating=[2.5, "3"])
     assert same(site.rows(mixed))
     assert same(site.rows(mixed.to_dict("records")))
