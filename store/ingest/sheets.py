@@ -1,9 +1,11 @@
 """Loading any source into temporary tables of text, so that one set of rules reads them all."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,6 +24,8 @@ Rows: TypeAlias = Any
 
 # `_row` is the file's index times this, plus the line: one number that orders and locates every row.
 LINES_PER_FILE = 2**40
+
+_PADDED_DECIMAL = r"(\.\d+?)0+$"
 
 
 @dataclass(frozen=True)
@@ -185,7 +189,7 @@ def _as_text(column: str, kind: str) -> str:
     if kind in ("list", "array", "struct", "map"):
         return f"to_json({column})::VARCHAR"
     if kind == "decimal":
-        return rf"regexp_replace({column}::VARCHAR, '(\.\d+?)0+$', '\1')"
+        return rf"regexp_replace({column}::VARCHAR, '{_PADDED_DECIMAL}', '\1')"
     if kind in ("float", "double"):
         return f"CASE WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
     return f"{column}::VARCHAR"
@@ -207,4 +211,6 @@ def _plain(value: Any) -> Any:
     """What JSON lacks: a NumPy array is a list, and a time, a NumPy number or anything else is its text."""
     if getattr(value, "ndim", 0):
         return value.tolist()
+    if isinstance(value, Decimal):
+        return re.sub(_PADDED_DECIMAL, r"\1", f"{value:f}")
     return None if str(value) in ("nan", "NaT", "<NA>") else str(value)
