@@ -51,12 +51,14 @@ class Dataset:
         self.replay = Replay(self.watches)
 
         self.impressions = self._source.impressions(settings.samples.attribution_seconds)
-        self.has_impressions = _shows_choices(self.impressions, settings, until)
+        self.periods = Periods.of(self.watches.times, settings.split, until, has_impressions=True)
+        taken = self.impressions.between(self.periods.ranker, self.periods.validation)
+        # Impressions teach a ranker only if some were taken more than others.
+        self.has_impressions = any(len(np.unique(taken.numbers(label))) > 1 for label in (SECONDS, CLICKED))
+        if not self.has_impressions:
+            self.periods = Periods.of(self.watches.times, settings.split, until, has_impressions=False)
         shown = self.impressions if self.has_impressions else self.watches
         self.predicts_seconds = bool((shown.numbers(SECONDS) > 0).any())
-        self.periods = Periods.of(shown.times, settings.split, until)
-        if not self.has_impressions or self.periods.ranker <= self.watches.times[0]:
-            self.periods = Periods.of(self.watches.times, settings.split, until)
         logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(self.impressions):,}")
 
         window = [self.limit(rows.between(clock.BEGINNING, self.periods.validation)) for rows in (self.watches, shown)]
@@ -85,12 +87,3 @@ class Dataset:
     def features(self, plan: Plan, samples: Samples) -> Columns:
         rows = {name: samples.columns[name] for name in ("user_id", "video_id", columns.REQUEST_TIME, *self.context)}
         return self.store.join(plan, rows, self.fit, self.position)
-
-
-def _shows_choices(impressions: Samples, settings: TrainSettings, until: int) -> bool:
-    """Whether the ranker's period has impressions that were taken, and others that were less so."""
-    if not len(impressions):
-        return False
-    periods = Periods.of(impressions.times, settings.split, until)
-    rows = impressions.between(periods.ranker, periods.validation)
-    return any(len(np.unique(rows.numbers(label))) > 1 for label in (SECONDS, CLICKED))

@@ -14,7 +14,7 @@ from nextwatch.training.samples import CLICKED, SECONDS, Samples
 
 Table = dict[str, dict[str, float | None]]
 
-_WATCHES = 1000
+_WATCHES = 2000
 _CANDIDATES = 100
 
 
@@ -28,7 +28,7 @@ def next_watch(
     table = {}
     for name, retriever in retrievers.items():
         videos, watched = data.replay.retrieve(retriever, watches, _CANDIDATES)
-        table[name] = metrics.rank_metrics(_ranks(watched))
+        table[name] = metrics.rank_metrics(_ranks(watched), watches.numbers(SECONDS))
     if ranker:
         # Reordering cannot help a watch that was not retrieved.
         chosen = (videos.codes >= 0) & watched.any(axis=1, keepdims=True)
@@ -36,7 +36,7 @@ def next_watch(
         scores = np.full(chosen.shape, -np.inf)
         scores[chosen] = ranker.expected(rows.columns, len(rows))
         reordered = np.take_along_axis(watched, np.argsort(-scores, kind="stable"), 1)
-        table["both_stages"] = metrics.rank_metrics(_ranks(reordered))
+        table["both_stages"] = metrics.rank_metrics(_ranks(reordered), watches.numbers(SECONDS))
     return table
 
 

@@ -74,15 +74,24 @@ class Fields(nn.Module):
 
     def pooled(self, batch: Tensors) -> Tensors:
         """Shape (rows, width) for each text feature. Padding does not count, and an empty list gives zeros."""
-        return {
-            name: self.table(vocabulary)(batch[name]).sum(1) / (batch[name] != PADDING).sum(1, True).clamp(min=1)
-            for name, vocabulary in self.texts.items()
-        }
+        return {name: mean_embedding(self.table(vocabulary), batch[name]) for name, vocabulary in self.texts.items()}
 
     def join(self, batch: Tensors, pooled: Sequence[Tensor]) -> Tensor:
         numbers = batch[NUMBERS]
-        parts = [self.numbers(numbers)] if self.numbers else []
+        parts = [self.numbers(numbers) if self.numbers else numbers]
         return torch.cat([*parts, *(vectors.expand(numbers.shape[0], -1) for vectors in pooled)], dim=1)
+
+
+def mean_embedding(table: nn.Embedding, items: Tensor) -> Tensor:
+    present = items != PADDING
+    counts = present.sum(dim=1)
+    if table.training:
+        # Skipping the padding is several times faster, but would export as a loop.
+        starts = (counts.cumsum(0) - counts).to(items.dtype)
+        totals = nn.functional.embedding_bag(items[present], table.weight, starts, mode="sum", sparse=table.sparse)
+    else:
+        totals = table(items).sum(dim=1)
+    return totals / counts.clamp(min=1)[:, None]
 
 
 def _table(terms: int, width: int) -> nn.Embedding:

@@ -38,10 +38,15 @@ def label_metrics(actual: Array, predicted: Array, clicked: Array) -> dict[str, 
     }
 
 
-def rank_metrics(ranks: Array) -> dict[str, float | None]:
-    """From where each held-out watch was placed, counting from 0; infinite if it was not."""
+def rank_metrics(ranks: Array, seconds: Array) -> dict[str, float | None]:
+    """From where each held-out watch was placed, counting from 0 and infinite if it was not, and its length.
+
+    `seconds@10` is the share of all watch time that was placed in the first ten.
+    """
+    by_time = {"seconds@10": float(np.nansum(seconds[ranks < 10]) / np.nansum(seconds))} if np.nansum(seconds) else {}
     return {
         "ndcg@10": float(np.mean((ranks < 10) / np.log2(ranks + 2))),
         "recall@10": float(np.mean(ranks < 10)),
         "recall@100": float(np.mean(ranks < 100)),
+        **by_time,
     }

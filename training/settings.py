@@ -12,9 +12,10 @@ Model = TypeVar("Model", bound=Settings)
 
 
 class SplitSettings(Settings):
-    """Shares of the samples, in time order. The ranker has what lies between the retriever and validation."""
+    """Shares of the watches, in time order. The ranker has what lies between the retriever and validation."""
 
-    retriever: float = Field(0.3, gt=0, le=0.7)
+    # By default 0.2, or 0.6 where the log has no impressions and the ranker learns from what this retrieves.
+    retriever: float | None = Field(None, gt=0, le=0.7)
     validation: float = Field(0.07, ge=0, le=0.14)
     test: float = Field(0.07, ge=0, le=0.14)
 

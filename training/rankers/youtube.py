@@ -28,14 +28,13 @@ class RankingNetwork(nn.Module):
         return logits[:, 0] + self.start
 
 
-def weighted_logistic_loss(logits: Tensor, labels: Tensor, unit: float = 1) -> Tensor:
-    """Every row is a negative once, and a positive as many times as its label holds `unit`.
+def weighted_logistic_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Every row is a negative once, and a positive with its label as the weight.
 
-    The odds that minimise this are exactly the expected label, in units. The paper counts only unclicked
+    The odds that minimise this are exactly the expected label. The paper counts only unclicked
     rows as negatives, which overstates it by 1 / (1 - click rate).
     """
-    logits = logits - math.log(unit)
-    return (labels / unit * softplus(-logits) + softplus(logits)).mean()
+    return (labels * softplus(-logits) + softplus(logits)).mean()
 
 
 class YouTubeRanker(RankerModel, networks.NetworkSettings):
@@ -50,18 +49,16 @@ class YouTubeRanker(RankerModel, networks.NetworkSettings):
         )
         fields = Fields(task.inputs, task.vocabularies, task.training.batch, self.embedding)
         network = RankingNetwork(fields, self.hidden, float(labels.mean()))
-        # With the odds near 1, long and short watches weigh on the fit about evenly.
-        unit = float(labels[labels > 0].mean())
         batches = _shuffled(len(labels), self.batch_size)
         # Id embeddings overfit within a pass or two, so a round is a quarter of one.
         steps = min(max(len(labels) // self.batch_size // 4, _LEAST_STEPS), _MOST_STEPS)
 
         def losses() -> Iterator[Tensor]:
             for _, rows in zip(range(steps), batches, strict=False):
-                yield weighted_logistic_loss(network(networks.rows_of(batch, rows)), labels[rows], unit)
+                yield weighted_logistic_loss(network(networks.rows_of(batch, rows)), labels[rows])
 
         def validation_loss() -> float:
-            return float(weighted_logistic_loss(network(held_batch), held_labels, unit))
+            return float(weighted_logistic_loss(network(held_batch), held_labels))
 
         networks.optimise(network, self, losses, validation_loss if len(held_labels) else None, self.max_rounds)
         return "onnx", networks.export(network, batch)

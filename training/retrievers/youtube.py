@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from nextwatch.store.models.bundle import RETRIEVABLE
@@ -13,33 +13,48 @@ from nextwatch.store.models.inputs import FIRST_TERM
 from nextwatch.store.models.stages import Retriever
 from nextwatch.training import networks
 from nextwatch.training.fitting import fit_vocabularies
-from nextwatch.training.layers import Fields, Tensors, tower
+from nextwatch.training.layers import Fields, Tensors, mean_embedding, tower
 from nextwatch.training.retrievers.base import RetrievalTask, RetrieverModel
 
 _LEAST_OCCURRENCES, _MOST_TERMS = 5, 200_000
 _LEAST_STEPS = 20
-_VALIDATION_ROWS, _VALIDATION_SCORES = 4000, 50_000_000
+_RECENT_WATCHES, _POOLED_LENGTH = 5, 3
+_VALIDATION_ROWS, _VALIDATION_SCORES = 4000, 20_000_000
 
 
 class CandidateNetwork(nn.Module):
-    """A video has one embedding, which the history reads and the softmax scores."""
+    """A video has one embedding, which the history reads and the softmax scores.
 
-    def __init__(self, fields: Fields, hidden: tuple[int, ...], prior: Tensor) -> None:
+    Beyond the paper, the history's mean and that of its last few watches are added to the tower's
+    output. "More of the same" then needs no learning, which matters on small logs.
+    """
+
+    def __init__(self, fields: Fields, hidden: tuple[int, ...], dropout: float, prior: Tensor) -> None:
         super().__init__()
         self.fields = fields
+        self.histories = [name for name, vocabulary in fields.texts.items() if vocabulary == RETRIEVABLE]
         self.videos = fields.table(RETRIEVABLE)
+        self.dropout = nn.Dropout(dropout)
         self.tower = tower(fields.width + 1, hidden, self.videos.embedding_dim)
         self.bias = nn.Embedding.from_pretrained(prior.log()[:, None], freeze=False, sparse=self.videos.sparse)
 
     def forward(self, batch: Tensors, example_age: Tensor | None = None) -> Tensor:
         """User vectors, with a last dimension of 1 for the videos' biases. Example age is 0 when serving."""
-        joined = self.fields.join(batch, list(self.fields.pooled(batch).values()))
-        ones = torch.ones_like(joined[:, :1])
-        age = ones * 0 if example_age is None else example_age
-        return torch.cat([self.tower(torch.cat([joined, age], dim=1)), ones], dim=1)
+        pooled = {name: _rescaled(vectors) for name, vectors in self.fields.pooled(batch).items()}
+        joined = self.dropout(self.fields.join(batch, list(pooled.values())))
+        ones = joined.new_ones(joined.shape[0], 1)
+        users = self.tower(torch.cat([joined, ones * 0 if example_age is None else example_age], dim=1))
+        for name in self.histories:
+            users = users + pooled[name] + _rescaled(mean_embedding(self.videos, batch[name][:, -_RECENT_WATCHES:]))
+        return torch.cat([users, ones], dim=1)
 
     def video_vectors(self, videos: Tensor) -> Tensor:
         return torch.cat([self.videos(videos + FIRST_TERM), self.bias(videos)], dim=1)
+
+
+def _rescaled(means: Tensor) -> Tensor:
+    """A mean shrinks as its list grows. This gives all the same length, but for the zeros of an empty list."""
+    return nn.functional.normalize(means, eps=1e-3) * _POOLED_LENGTH
 
 
 def sampled_softmax_loss(positive: Tensor, sampled: Tensor, expected_draws: Tensor, is_label: Tensor) -> Tensor:
@@ -53,7 +68,9 @@ def sampled_softmax_loss(positive: Tensor, sampled: Tensor, expected_draws: Tens
 
 class YouTubeRetriever(RetrieverModel, networks.NetworkSettings):
     embedding: PositiveInt = 48
-    negatives: PositiveInt = 512
+    negatives: PositiveInt = 256
+    dropout: float = Field(0.3, ge=0, lt=1)
+    patience: PositiveInt = 2
     logq: bool = True
     example_age: bool = True
 
@@ -69,7 +86,7 @@ class YouTubeRetriever(RetrieverModel, networks.NetworkSettings):
 
         prior = 0.9 * np.bincount(task.labels, task.weights, len(task.videos)) + 0.1 / len(task.videos)
         fields = Fields(task.inputs, vocabularies, encoded, self.embedding)
-        network = CandidateNetwork(fields, self.hidden, torch.from_numpy(prior).float())
+        network = CandidateNetwork(fields, self.hidden, self.dropout, torch.from_numpy(prior).float())
         proposal = prior**0.75 / (prior**0.75).sum()
         draws = torch.from_numpy(proposal * self.negatives if self.logq else np.ones_like(proposal)).float()
         steps = max(len(watches) // self.batch_size, _LEAST_STEPS)
