@@ -3,6 +3,7 @@
 A write only appends cells. They are compacted now and then, which changes no value.
 """
 
+import hashlib
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -17,6 +18,9 @@ from nextwatch.store.features.vocabulary import Vocabulary
 
 # Cells, and the number of the owner that each belongs to.
 Owned = tuple[Ints, Cells]
+
+# LMDB's keys end at 511 bytes, and nothing bounds a column of the user's own that serves as a key.
+_MAX_KEY_BYTES = 400
 
 
 class ViewCells(Layout):
@@ -42,7 +46,8 @@ class ViewCells(Layout):
             self._folds.append((fold, np.where(same, np.cumsum(same) - 1, -1), int(same.sum()), columns))
 
     def keys(self, owners: Sequence[str | None]) -> list[bytes]:
-        return [f"{self.prefix}{owner or ''}".encode() for owner in owners]
+        keys = [f"{self.prefix}{owner or ''}".encode() for owner in owners]
+        return [key if len(key) <= _MAX_KEY_BYTES else _shortened(key) for key in keys]
 
     def oldest(self, at: int) -> tuple[int, ...]:
         """For each slot, the earliest cell time that counts at `at`."""
@@ -108,6 +113,11 @@ def pack(owner: Ints, cells: Cells, owners: int) -> list[bytes]:
     content = cells.take(owner.argsort(kind="stable")).tobytes()
     ends = np.cumsum(np.bincount(owner, minlength=owners)) * CELL.itemsize
     return [content[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
+
+
+def _shortened(key: bytes) -> bytes:
+    """Longer than any key that is kept whole, so it equals none of them."""
+    return key[:_MAX_KEY_BYTES] + hashlib.sha256(key).digest()
 
 
 def _concatenate(pieces: Sequence[Owned]) -> Owned:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextwatch.store import duck
-from nextwatch.store.clock import NEVER
+from nextwatch.store.clock import BEGINNING, NEVER
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.folds import CELL
 from nextwatch.store.features.history import PLAYBACK, History
@@ -84,10 +84,11 @@ class _Update:
         stored = self._history.scan("events", columns, after=before.position)
 
         # New rows can revise old events: a progress report its playback, a catalogue row their channel.
+        # Even a row with no channel does, if it becomes its id's earliest: the next no longer holds from the beginning.
         causes = [
             f"{ID_COLUMN[key.table]} IN (SELECT {ID_COLUMN[key.table]} "
-            f"FROM {self._history.scan(key.table, [key.name], after=before.position)} "
-            f"WHERE {duck.name(key.name)} IS NOT NULL)"
+            f"FROM {self._history.rows(key.table, [key.name])} WHERE _position > {before.position} "
+            f"AND ({duck.name(key.name)} IS NOT NULL OR _received = {BEGINNING}))"
             for key in set(keys)
             if key.table and key.table in tables
         ]
