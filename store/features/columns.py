@@ -5,6 +5,7 @@ matrix whose rows are padded on the left with the missing value: NaN, NaT or an 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -123,6 +124,11 @@ def from_arrow(values: pa.Array | pa.ChunkedArray, dtype: DType) -> Column:
 def from_values(name: str, values: Any, dtype: DType) -> Column:
     """From a caller's list or pandas Series. The number 42 is the id "42", and a time with no zone is UTC."""
     try:
+        if dtype == "text" and getattr(values, "dtype", None) == "object":
+            # Arrow reads plain strings fastest, and refuses a mix of types.
+            with suppress(pa.ArrowException):
+                return texts_from_arrow(pa.array(values, pa.string(), from_pandas=True))
+            values = values.tolist()
         if dtype == "text" and isinstance(values, list):
             texts = Texts.of([value if type(value) is str else _as_text(value) for value in values])
             return texts[:1] if len(texts.vocabulary) == 1 and texts.codes.min() == 0 else texts
@@ -141,7 +147,11 @@ def from_values(name: str, values: Any, dtype: DType) -> Column:
 
 
 def _as_text(value: Any) -> str | None:
-    if value is None or value != value:
+    try:
+        if value is None or value != value:
+            return None
+    except TypeError:
+        # Only pandas' NA has no truth value.
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 

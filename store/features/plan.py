@@ -113,8 +113,12 @@ class Plan:
         return {feature: values[feature] for feature in self.features}
 
     def _key(self, key: Key, values: Columns) -> Texts:
-        texts = values.get(key.name, values.get(self._lookups.get(key) or key.name))
+        looked_up = values.get(self._lookups.get(key) or key.name)
+        texts = values.get(key.name, looked_up)
         if not isinstance(texts, Texts):
             wanted = f"{key.name} or {ID_COLUMN[key.table]}" if key.table else key.name
             raise NextwatchError(f"These features need the join key {wanted}. Add it to the entity rows.")
+        if texts is not looked_up and isinstance(looked_up, Texts) and (left_out := columns.is_missing(texts)).any():
+            # A row that leaves the key out gets it looked up, whether or not other rows give it.
+            return Texts.of(np.where(left_out, looked_up.decode(), texts.decode()).tolist())
         return texts

@@ -29,7 +29,8 @@ def load(source: str) -> Callable[..., Any]:
 
 
 def run(view: TransformView, inputs: Inputs) -> Columns:
-    rows = max((len(value) for value in inputs.values() if not isinstance(value, Distribution)), default=1)
+    # A single row stands for any number of them, which may be none.
+    rows = max({len(value) for value in inputs.values() if not isinstance(value, Distribution)} - {1}, default=1)
     try:
         call = call_with_arrays if view.style == "arrays" else _call_as_feast_does(view.style)
         outputs = call(load(view.source), inputs, rows)

@@ -15,7 +15,7 @@ from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME
 from nextwatch.store.features.definitions import DistributionView
 from nextwatch.store.features.plan import Plan
-from nextwatch.store.plugins.entity_rows import chosen_fit, output_name, read_rows
+from nextwatch.store.plugins.entity_rows import chosen_fit, entity_array, output_name, read_rows
 from nextwatch.store.plugins.opening import store_of
 
 
@@ -72,7 +72,7 @@ class _Join(RetrievalJob):
     def _to_arrow_internal(self, timeout: int | None = None) -> pa.Table:
         plan, entities = self._plan, self._entities
         values = self._store.join(plan, read_rows(plan, entities), chosen_fit(self._store, plan, entities))
-        table = {str(name): pa.array(column) for name, column in entities.items()}
+        table = {str(name): entity_array(str(name), column) for name, column in entities.items()}
         for feature in plan.features:
             column = columns.broadcast(values.pop(feature), len(entities))
             table[output_name(plan, feature, self._full_feature_names)] = columns.to_arrow(column)

@@ -15,6 +15,7 @@ from feast.value_type import ValueType
 from nextwatch.store.clock import SECOND
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME, Columns
+from nextwatch.store.plugins.entity_rows import entity_array
 from nextwatch.store.plugins.types import feast_type
 
 
@@ -35,7 +36,8 @@ class ColumnResponse(OnlineResponse):
         values = {
             name: columns.to_arrow(columns.broadcast(column, self._size)) for name, column in self._features.items()
         }
-        return pa.table(self._given | values | self._timestamps(include_event_timestamps))
+        given = {name: entity_array(name, column) for name, column in self._given.items()}
+        return pa.table(given | values | self._timestamps(include_event_timestamps))
 
     def to_df(self, include_event_timestamps: bool = False) -> pd.DataFrame:
         return self.to_arrow(include_event_timestamps).to_pandas()
