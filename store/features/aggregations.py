@@ -25,6 +25,8 @@ MAX_LIST_LENGTH = 1000
 MAX_ITEMS_PER_EVENT = 256
 
 _NANO = 10**9
+# What a float too large for an integer is cast to depends on the processor.
+_MAX_TERM = 2.0**53
 _STRICT = ConfigDict(extra="forbid")
 
 Value = str | bool | float
@@ -125,7 +127,7 @@ class Count(Aggregation):
 
 @dataclass(frozen=True, config=_STRICT)
 class Sum(Aggregation):
-    """The total, to nine decimal places; 0 if none."""
+    """The total, to nine decimal places; 0 if none. A value counts as 2**53 at most."""
 
     column: str = Field()
     kind: Literal["sum"] = field(default="sum", kw_only=True, repr=False)
@@ -278,7 +280,7 @@ AnyAggregation = Annotated[Count | Sum | Mean | Max | Min | Latest | Last, Field
 
 def _fixed_point(events: Ints, values: pa.Array) -> list[Part]:
     """Whole units and billionths. Unlike floats, integers add up the same in any order."""
-    fraction, whole = np.modf(values.to_numpy())
+    fraction, whole = np.modf(values.to_numpy().clip(-_MAX_TERM, _MAX_TERM))
     return [Part(events, whole.astype(np.int64)), Part(events, np.rint(fraction * _NANO).astype(np.int64))]
 
 

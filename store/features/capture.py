@@ -10,6 +10,7 @@ import inspect
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -22,12 +23,15 @@ from nextwatch.store.errors import NextwatchError
 def self_contained(function: Callable[..., Any], source: str | None = None) -> str:
     """Source that defines all that `function` uses, then `function`. Comments and layout are left out."""
     statements: dict[str, str] = {}
-    _define(function, source, statements)
+    _define(function, source, statements, {})
     return "\n".join(statements.values()) + "\n"
 
 
-def _define(function: Callable[..., Any], source: str | None, statements: dict[str, str]) -> None:
+def _define(
+    function: Callable[..., Any], source: str | None, statements: dict[str, str], meant: dict[str, Any]
+) -> None:
     name = function.__name__
+    meant[name] = function
     try:
         node = ast.parse(textwrap.dedent(source or inspect.getsource(function))).body[0]
     except (OSError, SyntaxError):
@@ -45,11 +49,22 @@ def _define(function: Callable[..., Any], source: str | None, statements: dict[s
     scope = function.__globals__ | inspect.getclosurevars(function).nonlocals  # type: ignore[operator]
     in_defaults = {item.id for item in ast.walk(node.args) if isinstance(item, ast.Name)}
     for used in sorted({*_outside_names(function.__code__), *in_defaults} & scope.keys()):
-        if used not in statements:
-            _bind(used, scope[used], name, statements)
+        if _claim(used, scope[used], meant):
+            _bind(used, scope[used], name, statements, meant)
     # Defined last, after everything that its default arguments use.
     del statements[name]
     statements[name] = ast.unparse(node)
+
+
+def _claim(name: str, value: Any, meant: dict[str, Any]) -> bool:
+    """Whether the name is new. The text has one scope, where a name cannot mean two things."""
+    if name not in meant:
+        meant[name] = value
+        return True
+    with suppress(TypeError):
+        if meant[name] is value or _literal(meant[name]) == _literal(value):
+            return False
+    raise NextwatchError(f"A transform and its helpers use two different things named {name}. Rename one.")
 
 
 def _outside_names(code: CodeType) -> Iterator[str]:
@@ -60,7 +75,7 @@ def _outside_names(code: CodeType) -> Iterator[str]:
             yield from _outside_names(constant)
 
 
-def _bind(name: str, value: Any, user: str, statements: dict[str, str]) -> None:
+def _bind(name: str, value: Any, user: str, statements: dict[str, str], meant: dict[str, Any]) -> None:
     module = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", ""))
     own_name = getattr(value, "__name__", "")
     if isinstance(value, ModuleType) and _is_library(value):
@@ -68,8 +83,8 @@ def _bind(name: str, value: Any, user: str, statements: dict[str, str]) -> None:
     elif module and _is_library(module) and getattr(module, own_name, None) is value:
         statements[name] = f"from {module.__name__} import {own_name} as {name}"
     elif isinstance(value, FunctionType):
-        if value.__name__ not in statements:
-            _define(value, None, statements)
+        if value.__name__ == name or _claim(value.__name__, value, meant):
+            _define(value, None, statements, meant)
         if value.__name__ != name:
             statements[name] = f"{name} = {value.__name__}"
     else:

@@ -62,6 +62,8 @@ class Embedding:
     def lookup(self, keys: Texts) -> NDArray[np.float32]:
         """Missing for an unknown term."""
         codes = keys.codes_in(self.vocabulary)
+        if not len(self.vectors):
+            return np.full((len(codes), self.vectors.shape[1]), np.nan, np.float32)
         vectors: NDArray[np.float32] = self.vectors.take(codes, axis=0, mode="clip")
         vectors[codes < 0] = np.nan
         return vectors
@@ -104,7 +106,9 @@ class Fit:
             if row["kind"] == "distribution":
                 fit.distributions[name] = Distribution(*np.split(numbers, 2))
             elif row["kind"] == "embedding":
-                fit.embeddings[name] = Embedding(terms, numbers.astype(np.float32).reshape(len(terms), -1))
+                # With no terms its width is lost, and a plan treats it as it does an absent one.
+                if len(terms):
+                    fit.embeddings[name] = Embedding(terms, numbers.astype(np.float32).reshape(len(terms), -1))
             else:
                 fit.vocabularies[name] = terms
         return fit

@@ -28,7 +28,7 @@ PLAYBACK = "user_id, video_id, playback_id"
 
 def column_dtype(table: Table, column: str) -> DType | None:
     """The type of a column that nextwatch knows; None for a user's own."""
-    if _TOKENS.get(column) in COLUMNS[table]:
+    if column in _TOKENS:
         return "text[]"
     return _DTYPES.get(COLUMNS[table][column], "float64") if column in COLUMNS[table] else None
 
@@ -71,7 +71,8 @@ class History:
     def scan(self, table: Table, columns: Iterable[str] = (), after: int = 0) -> str:
         """Rows as they were stored. Any of `columns` that none of them has is NULL."""
         rows = self.log.scan(self.db, table, self.position, after)
-        own = [column for column in dict.fromkeys(columns) if column_dtype(table, column) is None]
+        stored = dict.fromkeys(_TOKENS.get(column, column) for column in columns)
+        own = [column for column in stored if column not in COLUMNS[table]]
         if not own:
             return rows
         nulls = ", ".join(f"NULL::VARCHAR AS {duck.name(column)}" for column in own)

@@ -86,6 +86,11 @@ def _stored(spec: Any, keys: list[Key]) -> StoredView:
         known = aggregation.column and history.column_dtype(view.table, aggregation.column)
         if known and aggregation.reads not in (known, "int64"):
             raise NextwatchError(f"{view.name}:{name} needs numbers, and {aggregation.column} holds {known}.")
+        if not known and aggregation.reads.endswith("[]"):
+            raise NextwatchError(f"{view.name}:{name} reads {aggregation.column} as a list, but it is kept as text.")
+        for column in aggregation.where:
+            if history.column_dtype(view.table, column) in ("text[]", "time"):
+                raise NextwatchError(f"{view.name}:{name} filters on {column}. `where` compares texts and numbers.")
         is_attribute = isinstance(aggregation, Latest) and not (aggregation.on or aggregation.window)
         if view.table != "events" and not (is_attribute and keys == [Key(name=ID_COLUMN[view.table])]):
             raise NextwatchError(
