@@ -1,0 +1,105 @@
+"""Sizes, failures and interleavings that the state machine's short histories do not reach."""
+
+from unittest import mock
+
+import pytest
+
+from nextwatch.store import clock
+from nextwatch.store.feature_store import FeatureStore, request_time
+from nextwatch.store.features import columns, registry
+from nextwatch.store.features.aggregations import Count, Last
+from nextwatch.store.features.definitions import Definitions, Key, StoredView
+from nextwatch.store.features.fit import Fit
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.ingest import import_rows
+from nextwatch.store.online import head, materialize
+from nextwatch.store.workspace import Workspace
+
+FEATURES = {"plays": Count(), "viewers": Last("user_id", n=2)}
+BY_VIDEO = StoredView(name="by_video", table="events", keys=(Key(name="video_id"),), features=FEATURES)
+
+
+@pytest.fixture
+def store(tmp_path):
+    workspace = Workspace.create(tmp_path)
+    registry.write(workspace.database, b"", Definitions(views=(BY_VIDEO,)))
+    workspace.online.materialize()
+    return FeatureStore(workspace)
+
+
+def watch(workspace, video, *users):
+    start = clock.now() - clock.HOUR
+    rows = [{"user_id": user, "video_id": video, "timestamp": start + n} for n, user in enumerate(users)]
+    import_rows(workspace, "events", rows)
+
+
+def values(store, snapshot, video):
+    rows = request_time(snapshot) | {"video_id": Texts.of([video])}
+    result = store.plan(snapshot.definitions, FEATURES).run(rows, snapshot, Fit())
+    return [columns.to_list(column, 1)[0] for column in result.values()]
+
+
+def read(store, video):
+    return store.online.read(lambda snapshot: values(store, snapshot, video))
+
+
+def test_a_snapshot_keeps_its_values_while_others_write_and_read(store):
+    watch(store.workspace, "v", "a")
+
+    def slow_request(snapshot):
+        watch(store.workspace, "v", "b")
+        assert read(store, "v") == [2, ["a", "b"]]
+        return values(store, snapshot, "v")
+
+    assert store.online.read(slow_request) == [1, ["a"]]
+    assert read(store, "v") == [2, ["a", "b"]]
+
+
+def test_a_reader_that_missed_more_updates_than_are_remembered_starts_afresh(store, monkeypatch):
+    monkeypatch.setattr(head, "_UPDATES_REMEMBERED", 2)
+    watch(store.workspace, "v", "a")
+    assert read(store, "v") == [1, ["a"]]
+    writer = Workspace(store.workspace.root)
+    for video in "vwxy":
+        watch(writer, video, "b")
+    assert read(store, "v") == [2, ["a", "b"]]
+
+
+def test_a_reader_follows_a_rebuild_that_numbers_the_terms_anew(store):
+    watch(store.workspace, "w", "b")
+    watch(store.workspace, "v", "a")
+    assert read(store, "v") == [1, ["a"]]
+    Workspace(store.workspace.root).online.materialize(rebuild=True)
+    assert read(store, "v") == [1, ["a"]]
+
+
+def test_rows_and_terms_can_span_batches_and_records(store, monkeypatch):
+    monkeypatch.setattr(materialize, "_BATCH_ROWS", 3)
+    monkeypatch.setattr(head, "_TERMS_PER_RECORD", 4)
+    assert read(store, "v") == [0, []]
+    writer = Workspace(store.workspace.root)
+    for total, letter in (40, "a"), (80, "b"):
+        watch(writer, "v", *(f"{letter}{n}" for n in range(40)))
+        assert read(store, "v") == [total, [f"{letter}38", f"{letter}39"]]
+
+
+def failing_updates():
+    return mock.patch.object(materialize, "term_records", side_effect=OSError("disk full"))
+
+
+def test_an_update_that_fails_is_made_with_the_next(store):
+    assert read(store, "v") == [0, []]
+    with failing_updates(), pytest.raises(OSError):
+        watch(store.workspace, "v", "a")
+    assert read(store, "v") == [0, []]
+    watch(store.workspace, "v", "b")
+    assert read(store, "v") == read(FeatureStore(Workspace(store.workspace.root)), "v") == [2, ["a", "b"]]
+
+
+@pytest.mark.xfail(strict=True, reason="an import of nothing but duplicates does not advance the online store")
+def test_a_retry_that_is_acknowledged_as_a_duplicate_is_seen_by_a_running_reader(store):
+    rows = [{"user_id": "a", "video_id": "v", "timestamp": clock.now() - clock.HOUR}]
+    with failing_updates(), pytest.raises(OSError):
+        import_rows(Workspace(store.workspace.root), "events", rows)
+    assert import_rows(Workspace(store.workspace.root), "events", rows).duplicates == 1
+    assert read(store, "v") == [1, ["a"]]
