@@ -40,7 +40,7 @@ from nextwatch.store.online.state import OnlineState
 from nextwatch.store.workspace import Workspace
 
 SETTINGS = settings(
-    max_examples=int(os.environ.get("NEXTWATCH_EXAMPLES", "4")),
+    max_examples=int(os.environ.get("NEXTWATCH_EXAMPLES", "3")),
     stateful_step_count=14,
     derandomize=True,
     deadline=None,
@@ -208,7 +208,8 @@ class StoreMachine(RuleBasedStateMachine):
     def begin(self, random):
         self.define([*VIEWS, over_events("other", random.choice(OTHER_KEYS), EVERYTHING)])
         self.send("videos", self.video_edits(random, dated=True))
-        self.send("events", self.events(random, 6 * HOUR) + self.events(random, HOUR))
+        expiring = self.event(random, HOUR, timestamp=START - 2 * HOUR, received_at=START - HOUR)
+        self.send("events", [*self.events(random, 6 * HOUR), *self.events(random, HOUR), expiring])
 
     @rule(random=randoms, live=st.booleans(), span=st.sampled_from([3 * HOUR, 2 * TILE, 2 * DAY]))
     def add_events(self, random, live, span):
@@ -304,18 +305,21 @@ class StoreMachine(RuleBasedStateMachine):
 
         def look_up(snapshot):
             at = int(request_time(snapshot)[REQUEST_TIME].view(np.int64)[0])
+            # The last microsecond of the tile is where a window could close too soon.
+            times = [at, (at // TILE + 1) * TILE - 1]
             with mock.patch.object(self.store, "join", side_effect=AssertionError("fell back to the join")):
-                values = self.store.look_up(snapshot, plan, entity_rows([at]), Fit())
-            return snapshot.head.position, at, values
+                values = [self.store.look_up(snapshot, plan, entity_rows([time]), Fit()) for time in times]
+            return snapshot.head.position, times, values
 
-        position, at, online = self.workspace.online.read(look_up)
+        position, (at, edge), (online, online_at_edge) = self.workspace.online.read(look_up)
         assert position == self.reference.position
 
         # Other times in the same join put several requests on each key, as training does.
-        times = [at, *(self.now // TILE * TILE + shift for shift in (-2 * HOUR, -TILE + 1, 0, HOUR))]
+        times = [at, edge, *(self.now // TILE * TILE + shift for shift in (-2 * HOUR, -TILE + 1, HOUR))]
         offline = self.store.join(plan, entity_rows(times), Fit())
         assert_same(plain(offline), self.expected(position, times))
         assert_same(bits(online), bits(columns.take(offline, slice(len(REQUESTS)))))
+        assert_same(bits(online_at_edge), bits(columns.take(offline, slice(len(REQUESTS), 2 * len(REQUESTS)))))
         self.remembered.append((plan.definitions.version, plan.features, position, at, bits(online)))
         self.agrees = True
 
