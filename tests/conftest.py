@@ -1,11 +1,22 @@
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pytest
 
-from nextwatch.store import applying
+import torch
+
+from nextwatch.simulator import SiteConfig, simulate
+from nextwatch.store import applying, clock
+from nextwatch.store.ingest import import_rows
 from nextwatch.store.workspace import Workspace
+from nextwatch.training import train
+
+# Test processes run side by side, and their idle threads would spin against each other.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")
@@ -18,7 +29,7 @@ def applied(tmp_path_factory):
 
 @pytest.fixture
 def workspace(applied, tmp_path):
-    return Workspace(shutil.copytree(applied, tmp_path / "workspace"))
+    return copy_of(applied, tmp_path)
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +37,57 @@ def real_data():
     if "NEXTWATCH_DATA" not in os.environ:
         pytest.skip("NEXTWATCH_DATA does not name a folder with the KuaiRand and MovieLens files")
     return Path(os.environ["NEXTWATCH_DATA"])
+
+
+@pytest.fixture(scope="session")
+def site():
+    """A small simulated site whose log ends now."""
+    return simulate(SiteConfig(seed=5, users=300, videos=250, channels=25, days=8))
+
+
+@pytest.fixture(scope="session")
+def regular(site):
+    """The site's user with the most watches."""
+    watchers = site.events.filter(pc.field("event") == "watch")["user_id"].to_pylist()
+    return Counter(watchers).most_common(1)[0][0]
+
+
+@pytest.fixture(scope="session")
+def imported_folder(applied, site, tmp_path_factory):
+    workspace = copy_of(applied, tmp_path_factory.mktemp("imported"))
+    for table in ("videos", "users", "events"):
+        import_rows(workspace, table, getattr(site, table))
+    workspace.database.dispose()
+    return workspace.root
+
+
+@pytest.fixture(scope="session")
+def trained_folder(imported_folder, tmp_path_factory):
+    workspace = copy_of(imported_folder, tmp_path_factory.mktemp("trained"))
+    train(workspace, {"retriever.max_rounds": 4})
+    workspace.database.dispose()
+    return workspace.root
+
+
+@pytest.fixture
+def imported(imported_folder, tmp_path):
+    """A workspace that holds the site's log."""
+    return copy_of(imported_folder, tmp_path)
+
+
+@pytest.fixture
+def trained(trained_folder, tmp_path):
+    """A workspace that holds the site's log, with the default model live."""
+    return copy_of(trained_folder, tmp_path)
+
+
+def copy_of(folder, parent):
+    return Workspace(shutil.copytree(folder, parent / "workspace"))
+
+
+@pytest.fixture
+def frozen_clock():
+    """Time stands still, a minute from now."""
+    moment = clock.now() + clock.MINUTE
+    with clock.replaced(lambda: moment):
+        yield moment

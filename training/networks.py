@@ -3,8 +3,10 @@
 import copy
 import io
 import logging
+import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -15,6 +17,8 @@ from nextwatch.store.settings import Settings
 from nextwatch.training.layers import Tensors
 
 logger = logging.getLogger(__name__)
+
+_AVERAGED_STEPS = 50
 
 
 class NetworkSettings(Settings):
@@ -35,7 +39,8 @@ def optimise(
 ) -> int:
     """Take a step for each loss that a round's call to `losses` yields. Returns the rounds that were kept.
 
-    With a validation loss, the network ends as it was when that was lowest.
+    The network ends with a running average of its weights, which is steadier than any one step's: as that
+    was when the validation loss was lowest, if there is one.
     """
     sparse = [module.weight for module in network.modules() if isinstance(module, nn.Embedding) and module.sparse]
     dense = [weight for weight in network.parameters() if all(weight is not other for other in sparse)]
@@ -43,7 +48,8 @@ def optimise(
     if sparse:
         optimisers.append(torch.optim.SparseAdam(sparse, settings.learning_rate))
 
-    best = (float("inf"), rounds, network.state_dict())
+    average, steps = [weight.detach().clone() for weight in dense], 0
+    best = (math.inf, rounds, network.state_dict())
     for number in range(1, rounds + 1):
         network.train()
         for loss in losses():
@@ -51,19 +57,29 @@ def optimise(
             loss.backward()
             for optimiser in optimisers:
                 optimiser.step()
+            steps += 1
+            with torch.no_grad():
+                torch._foreach_lerp_(average, dense, max(1 / _AVERAGED_STEPS, steps**-0.7))
         network.eval()
-        if validation_loss is None:
-            logger.debug("  round %d of %d", number, rounds)
-            continue
-        with torch.no_grad():
-            measured = validation_loss()
-        logger.debug("  round %d: validation loss %.4f", number, measured)
-        if measured < best[0]:
-            best = (measured, number, copy.deepcopy(network.state_dict()))
-        elif number - best[1] >= settings.patience:
+        with torch.no_grad(), _swapped(dense, average):
+            measured = validation_loss() if validation_loss else -number
+            if measured < best[0]:
+                best = (measured, number, copy.deepcopy(network.state_dict()))
+        logger.debug("  round %d%s", number, f": validation loss {measured:.4f}" if validation_loss else "")
+        if number - best[1] >= settings.patience:
             break
     network.load_state_dict(best[2])
     return best[1]
+
+
+@contextmanager
+def _swapped(weights: Sequence[Tensor], others: Sequence[Tensor]) -> Iterator[None]:
+    own = [weight.data for weight in weights]
+    for weight, other in zip(weights, others, strict=True):
+        weight.data = other
+    yield
+    for weight, data in zip(weights, own, strict=True):
+        weight.data = data
 
 
 def tensors(batch: Batch) -> Tensors:

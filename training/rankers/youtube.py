@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import mse_loss, softplus
 
 from nextwatch.store.models.runtimes import Format
 from nextwatch.training import networks
@@ -17,15 +17,22 @@ _LEAST_STEPS, _MOST_STEPS = 10, 1000
 
 
 class RankingNetwork(nn.Module):
-    def __init__(self, fields: Fields, hidden: tuple[int, ...], mean_label: float) -> None:
+    """Beyond the paper, a second output predicts log(1 + label), in training only.
+
+    A few very long watches dominate the weighted loss. This steadier target shapes the hidden layers.
+    """
+
+    def __init__(self, fields: Fields, hidden: tuple[int, ...], labels: Tensor) -> None:
         super().__init__()
         self.fields = fields
-        self.tower = tower(fields.width, hidden, 1)
-        self.start = math.log(mean_label)
+        self.tower = tower(fields.width, hidden, 2)
+        self.start = nn.Parameter(torch.stack([labels.mean().log(), labels.log1p().mean()]))
+
+    def outputs(self, batch: Tensors) -> Tensor:
+        return self.tower(self.fields.join(batch, list(self.fields.pooled(batch).values()))) + self.start
 
     def forward(self, batch: Tensors) -> Tensor:
-        logits: Tensor = self.tower(self.fields.join(batch, list(self.fields.pooled(batch).values())))
-        return logits[:, 0] + self.start
+        return self.outputs(batch)[:, 0]
 
 
 def weighted_logistic_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -38,7 +45,9 @@ def weighted_logistic_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 class YouTubeRanker(RankerModel, networks.NetworkSettings):
-    embedding: PositiveInt = 16
+    embedding: PositiveInt = 8
+    # The weight of the second output's squared error.
+    auxiliary: NonNegativeFloat = 5
 
     def train(self, task: RankingTask) -> tuple[Format, bytes]:
         torch.manual_seed(task.seed)
@@ -48,14 +57,16 @@ class YouTubeRanker(RankerModel, networks.NetworkSettings):
             torch.from_numpy(task.validation.labels),
         )
         fields = Fields(task.inputs, task.vocabularies, task.training.batch, self.embedding)
-        network = RankingNetwork(fields, self.hidden, float(labels.mean()))
+        network = RankingNetwork(fields, self.hidden, labels)
         batches = _shuffled(len(labels), self.batch_size)
         # Id embeddings overfit within a pass or two, so a round is a quarter of one.
         steps = min(max(len(labels) // self.batch_size // 4, _LEAST_STEPS), _MOST_STEPS)
 
         def losses() -> Iterator[Tensor]:
             for _, rows in zip(range(steps), batches, strict=False):
-                yield weighted_logistic_loss(network(networks.rows_of(batch, rows)), labels[rows])
+                logits, logarithms = network.outputs(networks.rows_of(batch, rows)).unbind(dim=1)
+                steadying = self.auxiliary * mse_loss(logarithms, labels[rows].log1p())
+                yield weighted_logistic_loss(logits, labels[rows]) + steadying
 
         def validation_loss() -> float:
             return float(weighted_logistic_loss(network(held_batch), held_labels))

@@ -1,0 +1,115 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow.compute as pc
+import pytest
+
+from nextwatch.serving import Recommender, audit, score
+from nextwatch.store import clock
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.ingest import import_rows
+from nextwatch.store.workspace import Workspace
+
+
+@pytest.fixture
+def recommender(trained):
+    with Recommender(trained) as recommender:
+        yield recommender
+
+
+def videos(answer):
+    return [item.video_id for item in answer.items]
+
+
+def watch(workspace, user, video_ids, seconds=30):
+    rows = [{"user_id": user, "video_id": v, "timestamp": clock.now(), "watch_seconds": seconds} for v in video_ids]
+    import_rows(workspace, "events", rows, live=True)
+
+
+def test_items_are_unwatched_and_ordered_by_expected_watch_time(recommender, site, regular):
+    is_watch = (pc.field("user_id") == regular) & (pc.field("watch_seconds") >= 3)
+    watched = set(site.events.filter(is_watch)["video_id"].to_pylist())
+    answer = recommender.recommend(regular, 1000)
+    seconds = [item.expected_watch_seconds for item in answer.items]
+    assert watched and set(videos(answer)) == set(site.videos["video_id"].to_pylist()) - watched
+    assert seconds == sorted(seconds, reverse=True)
+
+
+def test_recommendations_are_truly_worth_more_than_the_average_video(recommender, site):
+    users, catalogue, now = [f"u{n}" for n in range(1, 41)], site.videos["video_id"].to_pylist(), clock.now()
+
+    def worth(choose):
+        pairs = [(user, video) for user in users for video in choose(user)]
+        return site.site.truth(*map(list, zip(*pairs, strict=True)), now).expected_watch_seconds.mean()
+
+    assert worth(lambda user: videos(recommender.recommend(user, 5))) > 2 * worth(lambda user: catalogue)
+
+
+def test_a_write_by_another_process_shows_in_the_next_request(recommender, trained):
+    first, second, third = videos(recommender.recommend("u1", 3))
+    elsewhere = Workspace(trained.root)
+    watch(elsewhere, "u1", [first])
+    watch(elsewhere, "u1", [third], seconds=1)
+    import_rows(elsewhere, "videos", [{"video_id": second, "available": False}])
+    assert {first, second, third} & set(videos(recommender.recommend("u1", 1000))) == {third}
+
+
+def test_a_user_who_has_watched_all_the_nearest_videos_still_gets_k(trained):
+    (trained.root / "nextwatch.toml").write_text("[serve]\ncandidates = 10\n")
+    with Recommender(trained) as recommender:
+        everything = videos(recommender.recommend("keen", 1000))
+        watch(trained, "keen", everything[7:])
+        assert set(videos(recommender.recommend("keen", 5))) < set(everything[:7])
+        assert len(recommender.recommend("keen", 5).items) == 5
+        assert len(recommender.recommend("keen", 10).items) == 7
+
+
+def test_a_row_alone_and_in_a_batch_of_500_has_the_same_features_and_score(recommender, frozen_clock):
+    batch = recommender.rank("u2", [f"v{n}" for n in range(500)], explain=True).items
+    assert len(batch) == 500
+    for item in batch[::50]:
+        (alone,) = recommender.rank("u2", [item.video_id], explain=True).items
+        assert alone.features == item.features
+        assert alone.score == pytest.approx(item.score, rel=1e-4)
+
+
+def test_offline_scores_are_the_online_ones_in_input_order(recommender, trained, frozen_clock):
+    online = {item.video_id: item.score for item in recommender.recommend("u3", 20, surface="related").items}
+    order = [*sorted(online), min(online)]
+    rows = [{"user_id": "u3", "video_id": v, "timestamp": frozen_clock, "surface": "related"} for v in order]
+    scored = score(trained, rows)
+    assert scored["video_id"].to_pylist() == order
+    assert scored["score"].to_pylist() == pytest.approx([online[video] for video in order], rel=1e-4)
+
+
+def test_context_defaults_to_what_training_usually_had(recommender):
+    def surface(**context):
+        return recommender.recommend("u1", 1, explain=True, **context).items[0].features["request:surface"]
+
+    assert (surface(), surface(surface="related")) == ("home", "related")
+
+
+def test_threads_share_a_recommender_while_events_arrive(recommender, trained):
+    def work(number):
+        if number % 10 == 0:
+            watch(trained, f"u{number}", [f"v{number}"])
+        return len(recommender.recommend(f"u{number}", 5).items)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(work, range(1, 61))) == {5}
+    recommender.close()
+    report = audit(trained)
+    assert (report.requests, report.mismatches) == (60, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"k": 0}, "from 1 to 1,000"), ({"user_id": "x" * 257}, "256 bytes"), ({"device": "tv"}, "declares: surface")],
+)
+def test_bad_requests_are_named(recommender, arguments, message):
+    with pytest.raises(NextwatchError, match=message):
+        recommender.recommend(**{"user_id": "u1"} | arguments)
+
+
+def test_with_no_model_it_says_to_train(workspace):
+    with pytest.raises(NextwatchError, match="nextwatch train"):
+        Recommender(workspace)
