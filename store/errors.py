@@ -3,3 +3,7 @@
 
 class NextwatchError(Exception):
     """A failure the user can mend. The message gives the cause and the remedy."""
+
+
+class Unavailable(NextwatchError):
+    """A server that nextwatch relies on did not answer. The same call may succeed later."""

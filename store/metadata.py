@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from nextwatch.store.errors import NextwatchError
+from nextwatch.store.errors import NextwatchError, Unavailable
 
 # The newest revision in migrations/. Knowing it spares most commands the import of Alembic.
 REVISION = "0001"
@@ -12,6 +12,7 @@ REVISION = "0001"
 schema = sa.MetaData()
 
 # One row a write to the log. `first_received` is the earliest time from which it changes any feature.
+# A commit of no rows undoes an import.
 commits = sa.Table(
     "commits",
     schema,
@@ -32,6 +33,18 @@ segments = sa.Table(
     sa.Column("table_name", sa.String, nullable=False),
     sa.Column("first_position", sa.BigInteger, nullable=False),
     sa.Column("last_position", sa.BigInteger, nullable=False),
+    sa.Column("rows", sa.BigInteger, nullable=False),
+    sa.Column("is_import", sa.Boolean, nullable=False),
+    sa.Column("undone_at", sa.BigInteger),
+)
+
+# Live commits that are not compacted yet, each as an Arrow stream.
+inbox = sa.Table(
+    "inbox",
+    schema,
+    sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("table_name", sa.String, nullable=False),
+    sa.Column("rows", sa.LargeBinary, nullable=False),
 )
 
 # Feast's registry, and the version of the definitions compiled from it. It has one row.
@@ -74,7 +87,7 @@ facts = sa.Table(
     sa.Column("value", sa.Text, nullable=False),
 )
 
-Fact = Literal["live_model", "first_request_at", "applied_repo_digest"]
+Fact = Literal["workspace_id", "live_model", "first_request_at", "applied_repo_digest"]
 
 
 def get_fact(database: sa.Engine, name: Fact) -> str | None:
@@ -90,11 +103,20 @@ def set_fact(database: sa.Engine, name: Fact, value: str | None) -> None:
             connection.execute(facts.insert().values(name=name, value=value))
 
 
-def connect(url: str) -> sa.Engine:
-    database = sa.create_engine(url)
-    if database.dialect.name == "sqlite":
+def connect(url: sa.URL) -> sa.Engine:
+    is_sqlite = url.drivername == "sqlite"
+    # The ping replaces connections that a restart of the server has broken.
+    database = sa.create_engine(url, pool_pre_ping=not is_sqlite, hide_parameters=True)
+    if is_sqlite:
         sa.event.listen(database, "connect", _make_durable)
+    sa.event.listen(database, "handle_error", _explain)
     return database
+
+
+def _explain(context: sa.engine.ExceptionContext) -> None:
+    if isinstance(context.sqlalchemy_exception, sa.exc.OperationalError) and not context.is_pre_ping:
+        cause = " ".join(str(context.original_exception).split())
+        raise Unavailable(f"The metadata database failed ({cause}). Check that it is running, and has disk space.")
 
 
 def _make_durable(connection: Any, _record: object) -> None:

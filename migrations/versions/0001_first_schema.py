@@ -24,6 +24,15 @@ def upgrade() -> None:
         sa.Column("table_name", sa.String, nullable=False),
         sa.Column("first_position", sa.BigInteger, nullable=False),
         sa.Column("last_position", sa.BigInteger, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("is_import", sa.Boolean, nullable=False),
+        sa.Column("undone_at", sa.BigInteger),
+    )
+    op.create_table(
+        "inbox",
+        sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("table_name", sa.String, nullable=False),
+        sa.Column("rows", sa.LargeBinary, nullable=False),
     )
     op.create_table(
         "registry",

@@ -78,7 +78,9 @@ def _commit(
     with workspace.log.writing() as commit:
         first_request = metadata.get_fact(workspace.database, "first_request_at")
         arrival = Arrival(commit.stamp, None if first_request is None else int(first_request), live)
-        stored = workspace.log.scan(db, table, commit.position - 1)
+        log, last = workspace.log, commit.position - 1
+        is_all_new = live and table == "events" and not log.identities.may_have_any(db, "staged", last)
+        stored = log.scan(db, table, 0 if is_all_new else last)
         if table == "events":
             rows = events.sift(db, columns, stored, arrival)
         else:
@@ -89,9 +91,14 @@ def _commit(
         if rejected and not live:
             doubts.refuse_mostly_rejected(sheets, nothing_usable=rejected == read)
         counts = read - dropped, dropped - rejected, rejected
-        if dry_run or dropped == read:
+        if dry_run:
             return *counts, None
-        origin = "live" if live else ", ".join(file.name for file in sheets.files[:10]) or "rows"
-        workspace.log.append(db, commit, table, rows, origin)
+        if dropped < read and live:
+            log.append_live(db, commit, table, rows)
+        elif dropped < read:
+            log.append(db, commit, table, rows, ", ".join(file.name for file in sheets.files[:10]) or "rows in memory")
+        # Also for duplicates alone: they may be the retry of a write that failed just here.
         workspace.online.keep_up()
-        return *counts, commit.position
+    if live:
+        log.compactor.start_if_due()
+    return *counts, commit.position if dropped < read else None

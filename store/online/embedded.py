@@ -32,6 +32,8 @@ class _Transaction:
 
 
 class Lmdb:
+    incarnation = ""
+
     def __init__(self, folder: Path) -> None:
         # Without metasync a power cut can lose the last write, which the log then replays.
         self._environment = lmdb.open(

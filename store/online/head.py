@@ -26,6 +26,8 @@ class Head(Spec):
     # Counts the updates since then.
     update: int = 0
     position: int = 0
+    # When that commit was made, which tells this log from one restored to an earlier point and written again.
+    stamp: int = BEGINNING
     # The latest time at which an applied row was received. The state answers for any later time.
     horizon: int = BEGINNING
     definitions: str = ""

@@ -5,6 +5,10 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 
+class StateMoved(Exception):
+    """A store with no snapshots was updated between two reads. Start again."""
+
+
 class Read(Protocol):
     def get(self, keys: Sequence[bytes]) -> list[bytes]:
         """Empty bytes for a key that is not there."""
@@ -18,8 +22,11 @@ class Write(Read, Protocol):
 
 
 class KeyValues(Protocol):
+    # Changes when the store restarts, after which it may hold an older state.
+    incarnation: str
+
     def reading(self) -> AbstractContextManager[Read]:
-        """Every read in the block sees the same state."""
+        """Every read in the block sees the same state, or raises StateMoved."""
 
     def writing(self) -> AbstractContextManager[Write]:
         """All of the block's writes take effect together, or none. It reads its own writes."""

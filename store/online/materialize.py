@@ -1,6 +1,7 @@
 """Advancing the online state to the head of the log."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +22,19 @@ _BATCH_ROWS = 500_000
 _NEVER_COMPACTED_BELOW = 16 * CELL.itemsize
 
 
-def advance(kv: Write, head: Head, vocabulary: Vocabulary, log: Log, definitions: Definitions) -> None:
+def commits_since(log: Log, head: Head) -> list[Any] | None:
+    """None if the state cannot advance, but must be built again: an import was undone, or this is another log."""
+    commits = log.commits(after=head.position - 1)
+    if head.position and (not commits or commits.pop(0).committed_at != head.stamp):
+        return None
+    return commits if all(commit.rows for commit in commits) else None
+
+
+def advance(
+    kv: Write, head: Head, vocabulary: Vocabulary, log: Log, commits: Sequence[Any], definitions: Definitions
+) -> None:
     """Build the views that are new, and give the others the commits after `head`."""
-    commits = log.commits(after=head.position)
-    position = commits[-1].position if commits else head.position
+    position, stamp = (commits[-1].position, commits[-1].committed_at) if commits else (head.position, head.stamp)
     horizon = max([head.horizon, *(commit.last_received for commit in commits)])
     views = [ViewCells(view) for view in definitions.stored]
     for prefix in set(head.prefixes) - {view.prefix for view in views}:
@@ -43,6 +53,7 @@ def advance(kv: Write, head: Head, vocabulary: Vocabulary, log: Log, definitions
         build=head.build,
         update=head.update + 1,
         position=position,
+        stamp=stamp,
         horizon=horizon,
         definitions=definitions.version,
         prefixes=tuple(view.prefix for view in views),

@@ -32,9 +32,9 @@ class Memo:
     changed since are read again.
     """
 
-    def __init__(self, head: Head, definitions: Definitions, vocabulary: Vocabulary) -> None:
-        self.build = head.build
-        self.update = head.update
+    def __init__(self, build: str, update: int, definitions: Definitions, vocabulary: Vocabulary) -> None:
+        self.build = build
+        self.update = update
         self.definitions = definitions
         self.vocabulary = vocabulary
         self.views = {view.name: ViewCells(view) for view in definitions.stored}

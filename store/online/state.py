@@ -1,6 +1,7 @@
 """The online store of a workspace: snapshots to read, and keeping it level with the log."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from nextwatch.store.features import registry
@@ -8,10 +9,12 @@ from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.log import Log
 from nextwatch.store.online import materialize
 from nextwatch.store.online.head import Head, read_head
-from nextwatch.store.online.kv import KeyValues, Read
+from nextwatch.store.online.kv import KeyValues, Read, StateMoved
 from nextwatch.store.online.snapshot import Memo, Snapshot
 
 Result = TypeVar("Result")
+
+_TRIES_BEFORE_LOCKING = 4
 
 
 class OnlineState:
@@ -21,21 +24,20 @@ class OnlineState:
         self._kv = kv
         self._log = log
         self._memo: Memo | None = None
-        self._has_caught_up = False
+        # The incarnation of the key-value store that this process has seen level with the log.
+        self._level_in: str | None = None
 
     def head(self) -> Head | None:
         with self._kv.reading() as kv:
             return read_head(kv)
 
     def read(self, use: Callable[[Snapshot], Result]) -> Result:
-        """Call `use` with a snapshot that holds every acknowledged write."""
-        while True:
-            if self._has_caught_up:
-                with self._kv.reading() as kv:
-                    if head := read_head(kv):
-                        return use(Snapshot(kv, head, self._follow(kv, head)))
-            # The state is not built yet, or a writer may have died between the log and here.
-            self.materialize()
+        """Call `use` with a snapshot that holds every acknowledged write. It may be cut short and called again."""
+        for _ in range(_TRIES_BEFORE_LOCKING):
+            with suppress(StateMoved):
+                return self._read(use)
+        with self._log.lock:
+            return self._read(use)
 
     def keep_up(self) -> None:
         """What a writer calls after changing the log or the definitions."""
@@ -46,35 +48,44 @@ class OnlineState:
         """Advance to the head of the log and the applied definitions, all at once."""
         if rebuild or not self._is_level():
             with self._log.lock:
-                if rebuild or not self._is_level():
-                    self._advance(rebuild)
-        self._has_caught_up = True
+                self._advance(rebuild)
+        self._level_in = self._kv.incarnation
+
+    def _read(self, use: Callable[[Snapshot], Result]) -> Result:
+        while True:
+            with self._kv.reading() as kv:
+                head = read_head(kv)
+                if head and self._level_in == self._kv.incarnation:
+                    return use(Snapshot(kv, head, self._follow(kv, head)))
+            # It is not built, or Redis came back with an older state, or a writer died between the log and here.
+            self.materialize()
 
     def _is_level(self) -> bool:
-        head, wanted = self.head(), (self._log.head(), registry.current_version(self._log.database))
-        return head is not None and (head.position, head.definitions) == wanted
+        head, newest = self.head(), self._log.newest()
+        wanted = (newest.position, newest.stamp, registry.current_version(self._log.database))
+        return head is not None and (head.position, head.stamp, head.definitions) == wanted
 
     def _advance(self, rebuild: bool) -> None:
         log, definitions = self._log, registry.current(self._log.database)
         try:
             with self._kv.writing() as kv:
                 head = read_head(kv)
-                # The state is ahead of the log when the log was restored from a backup.
-                if rebuild or head is None or head.position > log.head():
+                commits = None if rebuild or head is None else materialize.commits_since(log, head)
+                if head is None or commits is None:
                     kv.drop(b"")
-                    materialize.advance(kv, Head(), Vocabulary(), log, definitions)
-                else:
-                    materialize.advance(kv, head, self._follow(kv, head).vocabulary, log, definitions)
+                    materialize.advance(kv, Head(), Vocabulary(), log, log.commits(), definitions)
+                elif commits or head.definitions != definitions.version:
+                    materialize.advance(kv, head, self._follow(kv, head).vocabulary, log, commits, definitions)
         except BaseException:
             # The vocabulary may have gained terms that were never stored.
-            self._memo = None
+            self._memo = self._level_in = None
             raise
 
     def _follow(self, kv: Read, head: Head) -> Memo:
-        memo = self._memo
-        if memo is None or (memo.build, memo.definitions.version) != (head.build, head.definitions):
-            vocabulary = memo.vocabulary if memo and memo.build == head.build else Vocabulary()
+        memo, build = self._memo, f"{head.build}/{self._kv.incarnation}"
+        if memo is None or (memo.build, memo.definitions.version) != (build, head.definitions):
+            vocabulary = memo.vocabulary if memo and memo.build == build else Vocabulary()
             definitions = registry.load(self._log.database, head.definitions)
-            memo = self._memo = Memo(head, definitions, vocabulary)
+            memo = self._memo = Memo(build, head.update, definitions, vocabulary)
         memo.follow(kv, head)
         return memo

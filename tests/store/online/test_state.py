@@ -96,7 +96,6 @@ def test_an_update_that_fails_is_made_with_the_next(store):
     assert read(store, "v") == read(FeatureStore(Workspace(store.workspace.root)), "v") == [2, ["a", "b"]]
 
 
-@pytest.mark.xfail(strict=True, reason="an import of nothing but duplicates does not advance the online store")
 def test_a_retry_that_is_acknowledged_as_a_duplicate_is_seen_by_a_running_reader(store):
     rows = [{"user_id": "a", "video_id": "v", "timestamp": clock.now() - clock.HOUR}]
     with failing_updates(), pytest.raises(OSError):

@@ -1,0 +1,144 @@
+"""Reading the log at a position, and adding a commit to it."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from nextwatch.store import clock, duck, files
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.log.compaction import Compactor
+from nextwatch.store.log.identities import IdentityIndex
+from nextwatch.store.log.pieces import Locator, Pieces, serialised, write_segment
+from nextwatch.store.metadata import commits, inbox, segments
+from nextwatch.store.tables import Table
+
+LIVE = "live"
+
+_NEWEST = commits.select().order_by(commits.c.position.desc()).limit(1)
+_AFTER = commits.select().where(commits.c.position > sa.bindparam("after")).order_by(commits.c.position)
+
+
+@dataclass(frozen=True)
+class Commit:
+    """The position and the time of a write. Both rise from one commit to the next."""
+
+    position: int
+    stamp: int
+
+
+class Log:
+    def __init__(self, folder: Path, database: sa.Engine, lock: AbstractContextManager[Any]) -> None:
+        self.database = database
+        self.lock = lock
+        self._folder = folder
+        self._locator = Locator(folder, database)
+        self.identities = IdentityIndex(self._locator)
+        self.compactor = Compactor(folder, database, lock, self._locator)
+
+    def newest(self) -> Commit:
+        """Position 0 if there is none."""
+        with self.database.connect() as connection:
+            last = connection.execute(_NEWEST).first()
+        return Commit(last.position, last.committed_at) if last else Commit(0, clock.BEGINNING)
+
+    def head(self) -> int:
+        return self.newest().position
+
+    def commits(self, after: int = 0) -> list[sa.Row[Any]]:
+        with self.database.connect() as connection:
+            return list(connection.execute(_AFTER, {"after": after}))
+
+    def imports(self) -> list[sa.Row[Any]]:
+        """The commits that can be undone, with `undone_at`, the position of the commit that did so."""
+        own_file = (segments.c.first_position == commits.c.position) & segments.c.is_import
+        query = sa.select(commits, segments.c.undone_at).join(segments, own_file).order_by(commits.c.position)
+        with self.database.connect() as connection:
+            return list(connection.execute(query))
+
+    def scan(self, db: duck.Connection, table: Table, upto: int, after: int = 0) -> str:
+        """A subquery, for use on `db` within the hour, of the stored rows with `after` < position <= `upto`.
+
+        It has every known and bookkeeping column, and the users' own columns that these rows have.
+        """
+        pieces = self._locator.find(table, upto, after)
+        within = f"WHERE _position > {after} AND _position <= {upto}" if pieces.files else ""
+        return f"(FROM ({pieces.select(db, table)}) {within})"
+
+    @contextmanager
+    def writing(self) -> Iterator[Commit]:
+        """Hold the write lock, and yield the commit that may then be made."""
+        with self.lock:
+            last = self.newest()
+            yield Commit(last.position + 1, max(clock.now(), last.stamp + 1))
+
+    def append(self, db: duck.Connection, commit: Commit, table: Table, rows: str, origin: str) -> int:
+        """Store the rows of a query as a file, all or none, and return how many there were.
+
+        They have every known and bookkeeping column but `_position`. A catalogue row whose
+        `received_at` is NULL holds from the beginning.
+        """
+        file = f"{table}/{commit.position:012d}-{commit.stamp}.parquet"
+        with files.atomic(self._folder / file) as draft:
+            write_segment(db, _positioned(rows, commit), draft)
+            last = "coalesce(_outcome_at, received_at)" if table == "events" else "received_at"
+            count, *received = duck.row(
+                db,
+                f"SELECT count(*), epoch_us(min(received_at)), epoch_us(max({last})) "
+                f"FROM ({Pieces([draft], {}).select(db, table)})",
+            )
+        if not count:
+            (self._folder / file).unlink()
+            return 0
+        span = {"first_position": commit.position, "last_position": commit.position}
+        with self._recording(commit, table, count, origin, *received) as connection:
+            connection.execute(
+                segments.insert(), span | {"file": file, "table_name": table, "rows": count, "is_import": True}
+            )
+        return int(count)
+
+    def append_live(self, db: duck.Connection, commit: Commit, table: Table, rows: str) -> None:
+        """As `append`, to the inbox, for rows that are received at the commit."""
+        batch = db.sql(_positioned(rows, commit)).to_arrow_table()
+        with self._recording(commit, table, len(batch), LIVE, commit.stamp, commit.stamp) as connection:
+            connection.execute(
+                inbox.insert(), {"position": commit.position, "table_name": table, "rows": serialised(batch)}
+            )
+        self._locator.remember(commit.position, batch)
+
+    def undo(self, position: int) -> sa.Row[Any]:
+        """Hide an import from every later position, and return it. Earlier requests can still be recomputed."""
+        with self.writing() as commit:
+            target = next((row for row in self.imports() if row.position == position and not row.undone_at), None)
+            if target is None:
+                raise NextwatchError(f"There is no import {position} to undo. `nextwatch imports` lists them.")
+            with self._recording(commit, target.table_name, 0, f"undo {position}", None, None) as connection:
+                own_file = (segments.c.first_position == position) & segments.c.is_import
+                connection.execute(segments.update().where(own_file).values(undone_at=commit.position))
+        return target
+
+    @contextmanager
+    def _recording(
+        self, commit: Commit, table: Table, rows: int, origin: str, first: int | None, last: int | None
+    ) -> Iterator[sa.Connection]:
+        # A catalogue row may be its id's earliest, and so hold from the beginning whatever it says.
+        reaches_back = first is None or table in ("videos", "users")
+        record = {
+            "position": commit.position,
+            "table_name": table,
+            "committed_at": commit.stamp,
+            "first_received": clock.BEGINNING if reaches_back else first,
+            "last_received": clock.BEGINNING if last is None else last,
+            "rows": rows,
+            "origin": origin,
+        }
+        with self.database.begin() as connection:
+            connection.execute(commits.insert(), record)
+            yield connection
+
+
+def _positioned(rows: str, commit: Commit) -> str:
+    return f"SELECT *, {commit.position}::BIGINT AS _position FROM ({rows})"

@@ -1,0 +1,126 @@
+"""Redis as the key-value store, for servers on several hosts.
+
+All state is in one hash, so that a read of several keys is atomic, and so that Redis, if it is allowed
+to evict, can only evict everything. That is noticed, and the state is built again from the log.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import redis
+
+from nextwatch.store.errors import Unavailable
+from nextwatch.store.online.head import HEAD_KEY
+from nextwatch.store.online.kv import StateMoved
+
+_FIELDS_PER_COMMAND = 2000
+_TIMEOUT_SECONDS = 30
+
+
+class _Reading:
+    """Redis has no snapshots, so each read brings the head along to show that nothing has moved."""
+
+    def __init__(self, client: redis.Redis, name: str) -> None:
+        self._client = client
+        self._name = name
+        self._head: bytes | None = None
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes]:
+        head, *values = _get(self._client, self._name, [HEAD_KEY, *keys])
+        if self._head not in (None, head):
+            raise StateMoved
+        self._head = head
+        return values
+
+
+class _Writing:
+    """Changes wait in memory for one MULTI. A state built from nothing goes to a draft that is then renamed."""
+
+    def __init__(self, client: redis.Redis, name: str) -> None:
+        self._client = client
+        self._name = self._target = name
+        self._changes: dict[bytes, bytes] = {}
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes]:
+        stored = _get(self._client, self._target, keys) if keys else []
+        return [self._changes.get(key, value) for key, value in zip(keys, stored, strict=True)]
+
+    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
+        self._changes.update(items)
+        if self._target != self._name:
+            self._flush(self._client.pipeline(transaction=False))
+
+    def drop(self, prefix: bytes) -> None:
+        if prefix:
+            keys = self._client.hscan_iter(self._target, prefix + b"*", _FIELDS_PER_COMMAND)
+            self.put((key, b"") for key, _ in keys)
+        else:
+            self._target = f"{self._name}:draft"
+            self._changes.clear()
+            self._client.unlink(self._target)
+            self._client.hset(self._target, "~draft", "whole")
+
+    def commit(self) -> None:
+        if self._target == self._name:
+            with self._client.pipeline() as pipeline:
+                # If Redis lost the state midway, these changes alone must not pass for all of it.
+                pipeline.watch(self._name)
+                if not pipeline.hexists(self._name, HEAD_KEY):
+                    raise redis.WatchError("the state was lost during an update")
+                pipeline.multi()
+                self._flush(pipeline)
+        elif self._client.hdel(self._target, "~draft"):
+            self._client.rename(self._target, self._name)
+        else:
+            raise redis.WatchError("the state was lost while it was being built")
+
+    def _flush(self, pipeline: Any) -> None:
+        items = iter(self._changes.items())
+        while chunk := dict(islice(items, _FIELDS_PER_COMMAND)):
+            if kept := {key: value for key, value in chunk.items() if value}:
+                pipeline.hset(self._target, mapping=kept)
+            if len(kept) < len(chunk):
+                pipeline.hdel(self._target, *(chunk.keys() - kept.keys()))
+        pipeline.execute()
+        self._changes.clear()
+
+
+class Redis:
+    def __init__(self, url: str, name: str) -> None:
+        self._name = name
+        self._client = redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, redis_connect_func=self._greet)
+        self.incarnation = ""
+
+    @contextmanager
+    def reading(self) -> Iterator[_Reading]:
+        with _explained():
+            yield _Reading(self._client, self._name)
+
+    @contextmanager
+    def writing(self) -> Iterator[_Writing]:
+        with _explained():
+            writing = _Writing(self._client, self._name)
+            yield writing
+            writing.commit()
+
+    def _greet(self, connection: Any) -> None:
+        connection.on_connect()
+        connection.send_command("INFO", "server")
+        self.incarnation = str(connection.read_response()).partition("run_id:")[2][:40]
+
+
+def _get(client: redis.Redis, name: str, keys: Sequence[bytes]) -> list[bytes]:
+    values: Any = client.execute_command("HMGET", name, *keys)
+    return [value or b"" for value in values]
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise Unavailable(
+            f"Redis failed ({error}). Check that it is running at the URL in `[store] online`."
+        ) from error
