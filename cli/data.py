@@ -43,14 +43,50 @@ def import_(
     reading = options.reading(format, maps, timezone, date_order)
     report = import_files(options.workspace(context), table, files, reading, dry_run)
     if json:
-        return output.as_json(asdict(report))
+        return output.as_json({key: value for key, value in asdict(report).items() if key != "duplicate_rows"})
     for line in (*report.notes, *report.errors):
         output.say(str(line))
     counts = f"{report.accepted:,} accepted, {report.duplicates:,} duplicates, {report.rejected:,} rejected"
     output.say(f"{counts}." + " Nothing was stored: this was a dry run." * dry_run)
+    if report.position:
+        output.say(f"If this was a mistake: nextwatch undo {report.position}")
     if report.rejects:
         output.say(f"The rejected rows are in {report.rejects}. Mend them, and import that the same way.")
     return None
+
+
+def imports(context: typer.Context, json: options.Json = False) -> None:
+    """List the imports."""
+    rows = [
+        {
+            "import": row.position,
+            "at": clock.to_iso(row.committed_at // clock.SECOND * clock.SECOND),
+            "table": row.table_name,
+            "rows": row.rows,
+            "from": row.origin,
+            "undone": row.undone_at is not None,
+        }
+        for row in options.workspace(context).log.imports()
+    ]
+    if json:
+        return output.as_json({"imports": rows})
+    header = ["import", "at", "table", "rows", "from"]
+    return output.table("Imports", [*header, ""], ([*map(row.get, header), "undone" * row["undone"]] for row in rows))
+
+
+def undo(
+    context: typer.Context,
+    number: Annotated[int, typer.Argument(metavar="IMPORT", help="As `imports` lists it.")],
+    json: options.Json = False,
+) -> None:
+    """Take back a mistaken import."""
+    from nextwatch.store.ingest import undo_import
+
+    rows = undo_import(options.workspace(context), number)
+    if json:
+        return output.as_json({"import": number, "rows": rows})
+    output.say(f"Took back the {rows:,} rows of import {number}.")
+    return output.say("If a later import counted any of them as duplicates, run that import again.")
 
 
 def status(context: typer.Context, json: options.Json = False) -> None:
@@ -78,10 +114,12 @@ def status(context: typer.Context, json: options.Json = False) -> None:
 
 
 def rebuild(context: typer.Context, json: options.Json = False) -> None:
-    """Recreate the online store from the log."""
+    """Recreate all derived state from the log."""
+    from nextwatch.store.feature_store import FeatureStore
 
     workspace = options.workspace(context)
-    workspace.online.materialize(rebuild=True)
+    workspace.log.tidy()
+    FeatureStore(workspace).materialize(rebuild=True)
     if json:
         return output.as_json({"log_position": workspace.log.head()})
     return output.say("Rebuilt the online store from the log.")

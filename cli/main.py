@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nextwatch.cli import data, demo, models, output, predictions
+from nextwatch.cli import check, data, demo, models, output, predictions, serve
 
 app = typer.Typer(
     help="A two-stage video recommender on a Feast feature store.",
@@ -29,10 +29,14 @@ for command in (
     demo.demo,
     data.init,
     data.import_,
+    data.imports,
+    data.undo,
     data.status,
+    check.check,
     models.train,
     predictions.recommend,
     predictions.score,
+    serve.serve,
     predictions.audit,
     data.rebuild,
 ):

@@ -30,7 +30,7 @@ def show_progress() -> None:
 
 
 def as_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result, default=str))
+    print(json.dumps(result, default=str), flush=True)
 
 
 def say(text: str) -> None:

@@ -1,5 +1,5 @@
 project: nextwatch
-provider: local
+provider: nextwatch.store.plugins.provider.LogProvider
 registry:
   registry_store_type: nextwatch.store.plugins.registry.WorkspaceRegistryStore
 offline_store:

@@ -23,6 +23,7 @@ from nextwatch.store.declare import (
     distribution_view,
     embedding_view,
     entity,
+    pushes,
     transform,
     view,
 )
@@ -33,6 +34,9 @@ DAY, WEEK, MONTH = timedelta(days=1), timedelta(days=7), timedelta(days=30)
 events = LogSource("events", watch_threshold_seconds=3)
 videos = LogSource("videos")
 users = LogSource("users")
+
+# For Feast's store.push("events", rows).
+pushed_events, pushed_videos, pushed_users = pushes(events), pushes(videos), pushes(users)
 
 user = entity("user", "user_id")
 video = entity("video", "video_id")

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self
 
 from nextwatch.serving.feature_log import FeatureLog
@@ -15,12 +16,15 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore, request_time
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
+from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.stages import best
 from nextwatch.store.online.snapshot import Snapshot
 from nextwatch.store.tables import MAX_ID_BYTES
 from nextwatch.store.workspace import Workspace
+
+_CHECK_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,16 +62,17 @@ class Recommender:
         self._settings = ServeSettings.parse(workspace.settings("serve"), "serve.")
         self._store = FeatureStore(workspace)
         self._live = LiveModel(self._store, self._store.models.load(), self._store.definitions())
+        self._checked = monotonic()
         self._log = FeatureLog(workspace)
 
-    def recommend(self, user_id: str | int, k: int = 10, *, explain: bool = False, **context: Any) -> Recommendation:
+    def recommend(self, /, user_id: str | int, k: int = 10, *, explain: bool = False, **context: Any) -> Recommendation:
         """The best `k` videos that the user has not watched; fewer only if there are no more."""
         if not 1 <= k <= MAX_K:
             raise NextwatchError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
         return self._store.online.read(lambda snapshot: self._answer(snapshot, user_id, None, k, explain, context))
 
     def rank(
-        self, user_id: str | int, video_ids: Sequence[str | int], *, explain: bool = False, **context: Any
+        self, /, user_id: str | int, video_ids: Sequence[str | int], *, explain: bool = False, **context: Any
     ) -> Recommendation:
         """Every given video once, best first."""
         if len(video_ids) > MAX_CANDIDATES:
@@ -86,6 +91,16 @@ class Recommender:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
+    def _current(self, definitions: Definitions) -> LiveModel:
+        """A newly promoted model takes over within a second. Each request is answered by one model throughout."""
+        live, is_redefined = self._live, self._live.definitions.version != definitions.version
+        if is_redefined or monotonic() > self._checked + _CHECK_SECONDS:
+            self._checked, models = monotonic(), self._store.models
+            bundle = live.bundle if models.live_id() == live.bundle.manifest.id else models.load()
+            if is_redefined or bundle is not live.bundle:
+                live = self._live = LiveModel(self._store, bundle, definitions)
+        return live
+
     def _answer(
         self,
         snapshot: Snapshot,
@@ -95,9 +110,7 @@ class Recommender:
         explain: bool,
         context: Mapping[str, Any],
     ) -> Recommendation:
-        live = self._live
-        if live.definitions.version != snapshot.definitions.version:
-            live = self._live = LiveModel(self._store, self._store.models.load(), snapshot.definitions)
+        live = self._current(snapshot.definitions)
         if unknown := context.keys() - live.definitions.request_columns.keys():
             known = ", ".join(live.definitions.request_columns) or "none"
             raise NextwatchError(f"{min(unknown)} is not request context. feature_repo/ declares: {known}.")

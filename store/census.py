@@ -3,7 +3,7 @@
 from typing import Any
 
 from nextwatch.store import duck
-from nextwatch.store.features.history import History
+from nextwatch.store.features.history import History, catalogue
 from nextwatch.store.tables import ID_COLUMN, Table
 from nextwatch.store.workspace import Workspace
 
@@ -32,7 +32,7 @@ def user_ids(workspace: Workspace) -> list[str]:
 
 def titles(workspace: Workspace, video_ids: list[str]) -> dict[str, str]:
     with duck.connect() as db:
-        videos = History(db, workspace.log, workspace.log.head()).rows("videos")
+        videos = catalogue(workspace.log.scan(db, "videos", workspace.log.head()), "videos")
         query = f"""SELECT video_id, arg_max(title, (_happened, _tie)) FROM {videos}
                     WHERE video_id IN (SELECT unnest(?::VARCHAR[])) AND title IS NOT NULL GROUP BY ALL"""
         return dict(db.execute(query, [video_ids]).fetchall())

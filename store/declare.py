@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from feast import Entity, FeatureView, Field, OnDemandFeatureView, ValueType
+from feast import Entity, FeatureView, Field, OnDemandFeatureView, PushSource, ValueType
 from feast.types import FeastType
 
 from nextwatch.store.errors import NextwatchError
@@ -17,7 +17,8 @@ from nextwatch.store.features.fit import Distribution
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.plugins import tags
 from nextwatch.store.plugins.source import LogSource
-from nextwatch.store.plugins.types import dtype_of_field, feast_type
+from nextwatch.store.plugins.types import as_in_file, dtype_of_field, feast_type
+from nextwatch.store.tables import ID_COLUMN
 
 __all__ = [
     "Count",
@@ -33,6 +34,7 @@ __all__ = [
     "distribution_view",
     "embedding_view",
     "entity",
+    "pushes",
     "transform",
     "view",
 ]
@@ -59,6 +61,13 @@ def view(name: str, source: LogSource, /, *, by: Entity | Sequence[Entity], **fe
         fields.append(Field(name=feature, dtype=feast_type(aggregation.gives), tags=tags.write(spec)))
     entities = [by] if isinstance(by, Entity) else list(by)
     return FeatureView(name=name, entities=entities, schema=fields, source=source, tags=tags.write({"kind": "stored"}))
+
+
+def pushes(source: LogSource) -> FeatureView:
+    """Let Feast's `push` add live rows to a source, under the name of its table. The view has no features to read."""
+    always_there = Field(name=ID_COLUMN.get(source.table, "user_id"), dtype=feast_type("text"))
+    inlet = PushSource(name=source.table, batch_source=source)
+    return FeatureView(name=source.table, schema=[always_there], source=inlet, tags=tags.write({"kind": "push"}))
 
 
 def context_view(name: str, /, **features: FeastType) -> FeatureView:
@@ -147,6 +156,7 @@ def _sample(view: FeatureView, field: Field) -> columns.Column | Distribution:
     if tags.read(view.tags).get("kind") == "distributions":
         return Distribution.of(np.arange(10))
     dtype = dtype_of_field(field.name, field.dtype)
+    dtype = dtype if tags.read(view.tags) else as_in_file(dtype)
     return _sample_values(dtype, field.vector_length or 2)
 
 

@@ -3,11 +3,17 @@
 import glob
 import os
 import tempfile
+import warnings
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -44,6 +50,11 @@ def text(value: object) -> str:
 def path(file: Path) -> str:
     """A file to read. DuckDB would take `*`, `?` and `[` in its name for a pattern."""
     return text(glob.escape(str(file)))
+
+
+def table(db: Connection, query: str) -> "pa.Table":
+    """A small result. Unlike `db.sql`, this plans the query only once, at the price of a copy of the rows."""
+    return db.execute(query).to_arrow_table()
 
 
 def row(db: Connection, query: str) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.history import History
 from nextwatch.store.features.offline import OfflineReader
 from nextwatch.store.features.plan import Plan
+from nextwatch.store.ingest.view_files import load_view_files
 from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.online.snapshot import Snapshot
 from nextwatch.store.workspace import Workspace
@@ -36,6 +37,11 @@ class FeatureStore:
     def live_fit(self) -> Fit:
         live = self.models.live_id()
         return Fit() if live is None else self.fit(self._fit_version(live))
+
+    def materialize(self, *, rebuild: bool = False) -> None:
+        """Take in what is new in the views' own files, and bring the online store level with the log."""
+        load_view_files(self.workspace, self.definitions().stored)
+        self.online.materialize(rebuild=rebuild)
 
     def gather(self, plan: Plan, rows: Columns, position: int | None = None) -> Columns:
         """The first half of the offline join, on the log up to `position`, or on all of it."""

@@ -1,8 +1,9 @@
-"""The three tables of the log: their columns and DuckDB types. A TIMESTAMP is UTC."""
+"""The tables of the log: their columns and DuckDB types. A TIMESTAMP is UTC."""
 
 from typing import Literal
 
-Table = Literal["events", "videos", "users"]
+# "files" has the rows of the ordinary Feast views over Parquet files.
+Table = Literal["events", "videos", "users", "files"]
 
 # The columns that mean something to nextwatch. Any other column is kept as VARCHAR.
 COLUMNS: dict[Table, dict[str, str]] = {
@@ -43,6 +44,7 @@ COLUMNS: dict[Table, dict[str, str]] = {
         "gender": "VARCHAR",
         "received_at": "TIMESTAMP",
     },
+    "files": {"timestamp": "TIMESTAMP", "received_at": "TIMESTAMP"},
 }
 
 # What the writer adds to each row. The leading underscore keeps them apart from users' columns.
@@ -51,6 +53,7 @@ COLUMNS: dict[Table, dict[str, str]] = {
 #   _content     The hash of the content, where event_id is given, to tell a repeat from a conflict.
 #   _outcome_at  When the click and the watch of an impression that carries its outcome were known.
 #   _sequence    The order of catalogue rows within their commit.
+#   _view        Which view a file's row was read for.
 BOOKKEEPING: dict[Table, dict[str, str]] = {
     "events": {
         "_position": "BIGINT",
@@ -60,6 +63,7 @@ BOOKKEEPING: dict[Table, dict[str, str]] = {
     },
     "videos": {"_position": "BIGINT", "_sequence": "BIGINT"},
     "users": {"_position": "BIGINT", "_sequence": "BIGINT"},
+    "files": {"_position": "BIGINT", "_view": "VARCHAR", "_content": "UUID"},
 }
 
 ID_COLUMN: dict[Table, str] = {"videos": "video_id", "users": "user_id"}

@@ -40,17 +40,18 @@ class Dataset:
 
         self.context = definitions.request_columns
         past = History(duck.connect(), store.workspace.log, self.position)
-        self._source = SampleSource(past, until, self.context)
-        self.watches = self._source.watches(definitions.watch_threshold_seconds)
+        source = SampleSource(past, until, self.context)
+        self.watches = source.watches(definitions.watch_threshold_seconds)
         if not len(self.watches):
             raise NextwatchError(
                 f"The log has no watch of {definitions.watch_threshold_seconds:g} s or more before "
                 f"{clock.to_iso(until)}. Import some with `nextwatch import events FILE`; if yours have "
                 "another name, add `--map event:watch=NAME`."
             )
+        self._videos = source.videos()
         self.replay = Replay(self.watches)
 
-        self.impressions = self._source.impressions(settings.samples.attribution_seconds)
+        self.impressions = source.impressions(settings.samples.attribution_seconds)
         self.periods = Periods.of(self.watches.times, settings.split, until, has_impressions=True)
         taken = self.impressions.between(self.periods.ranker, self.periods.validation)
         # Impressions teach a ranker only if some were taken more than others.
@@ -75,7 +76,7 @@ class Dataset:
         return samples.at_most(self.settings.samples.max_rows, self.settings.seed)
 
     def videos(self, before: int) -> Vocabulary:
-        return Vocabulary(self._source.videos(before))
+        return Vocabulary(video for video, since in self._videos if since < before)
 
     def ranking(self, without: Sequence[str]) -> Plan:
         refs = self.definitions.service("ranking")

@@ -43,7 +43,7 @@ def optimise(
     was when the validation loss was lowest, if there is one.
     """
     sparse = [module.weight for module in network.modules() if isinstance(module, nn.Embedding) and module.sparse]
-    dense = [weight for weight in network.parameters() if all(weight is not other for other in sparse)]
+    dense: list[Tensor] = [weight for weight in network.parameters() if all(weight is not other for other in sparse)]
     optimisers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, settings.learning_rate, fused=True)]
     if sparse:
         optimisers.append(torch.optim.SparseAdam(sparse, settings.learning_rate))

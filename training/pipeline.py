@@ -40,12 +40,12 @@ def train(
     ranker = None if options.ranker.get("name") == NO_RANKER else choose("ranker", RANKERS, options.ranker)
     applying.apply(workspace)
     store = FeatureStore(workspace)
+    logger.info("Materializing")
+    store.materialize()
     known = max([clock.now(), *(commit.last_received for commit in workspace.log.commits())]) + 1
     data = Dataset(store, options, min(clock.to_micros(until), known) if until else known)
 
     manifest = store.models.register(_train_bundle(data, retriever, ranker))
-    logger.info("Materializing")
-    store.online.materialize()
     if promote or store.models.live_id() is None:
         store.models.promote(manifest.id)
     return manifest

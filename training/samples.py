@@ -1,5 +1,6 @@
 """Rows to learn from, read from the log: watches for the retriever, and labelled impressions for the ranker."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store import duck
-from nextwatch.store.clock import SECOND
+from nextwatch.store.clock import BEGINNING, SECOND
 from nextwatch.store.features import columns, history
 from nextwatch.store.features.columns import REQUEST_TIME, Columns, DType
 from nextwatch.store.features.history import History
@@ -61,8 +62,20 @@ class SampleSource:
         self._context = context
         self._ids = {"user_id": Vocabulary(), "video_id": Vocabulary()}
         self._events = f"""(
-            FROM {past.rows("events", list(context))}
+            FROM {past.events(past.scan("events", context))}
             WHERE _happened < {until} AND _received < {until} AND _superseded >= {until})"""
+
+    @property
+    def events(self) -> str:
+        """A subquery of the events, with the columns of history."""
+        return self._events
+
+    def subset(self, table: str, condition: str) -> "SampleSource":
+        """The same source with only the events that meet an SQL condition, read once into a temporary table."""
+        self._history.db.execute(f"CREATE TEMP TABLE {duck.name(table)} AS FROM {self._events} WHERE {condition}")
+        narrowed = copy(self)
+        narrowed._events = duck.name(table)
+        return narrowed
 
     def watches(self, threshold_seconds: float) -> Samples:
         """With their length, and when they were received."""
@@ -70,43 +83,47 @@ class SampleSource:
         return self._read(watches, {SECONDS: "watch_seconds", RECEIVED: "_received"})
 
     def impressions(self, attribution_seconds: int) -> Samples:
-        """With all the watch time that followed from each, and whether it was clicked or watched.
-
-        An impression that carries its outcome has that. A separate click or watch goes to the
-        impression of its request, or else to the last one of its video, if that was recent.
-        """
+        """With all the watch time that followed from each, and whether it was clicked or watched."""
         labelled = f"""
-            WITH shown AS MATERIALIZED (FROM {self._events} WHERE event = 'impression'),
-            open AS (FROM shown WHERE _outcome_at IS NULL),
-            outcomes AS MATERIALIZED (FROM {self._events} WHERE event IN ('click', 'watch')),
-            attributed AS (
-                SELECT o.event, o.watch_seconds, CASE
-                    WHEN o._outcome_at IS NOT NULL THEN o._identity
-                    WHEN same.identity IS NOT NULL THEN same.identity
-                    WHEN o._happened - last._happened <= {attribution_seconds * SECOND}
-                         AND (o.request_id IS NULL OR last.request_id IS NULL) THEN last._identity END AS _identity
-                FROM outcomes o
-                LEFT JOIN (SELECT request_id, user_id, video_id, arg_min(_identity, (_happened, _tie)) AS identity
-                           FROM open WHERE request_id IS NOT NULL GROUP BY ALL) same
-                    USING (request_id, user_id, video_id)
-                ASOF LEFT JOIN (SELECT user_id, video_id, _happened, arg_min(_identity, _tie) AS _identity,
-                                       arg_min_null(request_id, _tie) AS request_id FROM open GROUP BY ALL) last
-                    ON o.user_id = last.user_id AND o.video_id = last.video_id AND o._happened >= last._happened),
-            labels AS (SELECT _identity, sum(watch_seconds::DECIMAL(38, 6))::DOUBLE AS _seconds, true AS _followed
-                       FROM attributed GROUP BY ALL)
-            FROM shown LEFT JOIN labels USING (_identity)
+            FROM (FROM {self._events} WHERE event = 'impression') LEFT JOIN (
+                SELECT impression AS _identity, sum(watch_seconds::DECIMAL(38, 6))::DOUBLE AS _seconds,
+                       true AS _followed
+                FROM {self.outcomes(attribution_seconds)} GROUP BY ALL) USING (_identity)
             WHERE coalesce(epoch_us(_outcome_at) < {self._until}, true)"""
         clicked = "coalesce(clicked, _followed, false)"
         return self._read(labelled, {SECONDS: "coalesce(_seconds, 0)", CLICKED: clicked})
 
-    def videos(self, before: int) -> list[str]:
-        """Every video that existed by then: published, or with no date and in the catalogue, or in an event."""
+    def outcomes(self, attribution_seconds: int) -> str:
+        """A subquery of the clicks and watches, each with the identity of its `impression`, or NULL.
+
+        An impression that carries its outcome has that. A separate click or watch goes to the
+        impression of its request, or else to the last one of its video, if that was recent.
+        """
+        return f"""(
+            WITH open AS MATERIALIZED (FROM {self._events} WHERE event = 'impression' AND _outcome_at IS NULL),
+            outcomes AS MATERIALIZED (FROM {self._events} WHERE event IN ('click', 'watch'))
+            SELECT o.user_id, o.video_id, o._happened, o.event, o.watch_seconds, CASE
+                WHEN o._outcome_at IS NOT NULL THEN o._identity
+                WHEN same.identity IS NOT NULL THEN same.identity
+                WHEN o._happened - last._happened <= {attribution_seconds * SECOND}
+                     AND (o.request_id IS NULL OR last.request_id IS NULL) THEN last._identity END AS impression
+            FROM outcomes o
+            LEFT JOIN (SELECT request_id, user_id, video_id, arg_min(_identity, (_happened, _tie)) AS identity
+                       FROM open WHERE request_id IS NOT NULL GROUP BY ALL) same
+                USING (request_id, user_id, video_id)
+            ASOF LEFT JOIN (SELECT user_id, video_id, _happened, arg_min(_identity, _tie) AS _identity,
+                                   arg_min_null(request_id, _tie) AS request_id FROM open GROUP BY ALL) last
+                ON o.user_id = last.user_id AND o.video_id = last.video_id AND o._happened >= last._happened)"""
+
+    def videos(self) -> list[tuple[str, int]]:
+        """Every video, and since when it exists: its first event, its publication, or else the beginning."""
         query = f"""
-            SELECT video_id FROM {self._history.scan("videos")} GROUP BY ALL
-            HAVING coalesce(epoch_us(min(published_at)) < {before}, true)
-            UNION SELECT video_id FROM {self._events} WHERE _happened < {before} AND video_id IS NOT NULL
-            ORDER BY ALL"""
-        return [video for (video,) in self._history.db.execute(query).fetchall()]
+            SELECT video_id, min(since) FROM (
+                SELECT video_id, coalesce(epoch_us(min(published_at)), {BEGINNING}) AS since
+                FROM {self._history.scan("videos")} GROUP BY video_id
+                UNION ALL SELECT video_id, _happened FROM {self._events} WHERE video_id IS NOT NULL)
+            GROUP BY video_id ORDER BY video_id"""
+        return self._history.db.execute(query).fetchall()
 
     def _read(self, rows: str, numbers: dict[str, str]) -> Samples:
         context = [f"{history.value('events', n, dtype)} AS {duck.name(n)}" for n, dtype in self._context.items()]

@@ -178,13 +178,13 @@ class _OfValues(Aggregation):
         """Integers that numbers and times keep their order in."""
         if scalar_of(self.reads) == "text":
             return texts_from_arrow(values, vocabulary).codes.astype(np.int64)
-        bits: Ints = values.to_numpy().view(np.int64)
-        return bits if self.reads == "time" else _ordered(bits)
+        bits: Ints = values.to_numpy(zero_copy_only=False).view(np.int64)
+        return bits if scalar_of(self.reads) == "time" else _ordered(bits)
 
     def _decode(self, encoded: Ints, vocabulary: Vocabulary) -> Column:
         if scalar_of(self.reads) == "text":
             return Texts(np.maximum(encoded, ABSENT).astype(np.int32), vocabulary)
-        if self.reads == "time":
+        if scalar_of(self.reads) == "time":
             return encoded.view(TIME)
         return np.where(encoded == NOTHING, np.nan, _ordered(encoded).view(np.float64))
 
@@ -251,6 +251,35 @@ class Latest(_OfValues):
 
 
 @dataclass(frozen=True, config=_STRICT)
+class FileValue(Latest):
+    """A column of a file's latest row, even if it is empty there. The window is the view's TTL, with no tiles.
+
+    It is read as a list, of one item or none unless it `holds` lists.
+    """
+
+    holds: DType = field(default="float64", kw_only=True)
+    items: Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)] = field(default=1, kw_only=True)
+    kind: Literal["file"] = field(default="file", kw_only=True, repr=False)  # type: ignore[assignment]
+
+    @property
+    def tiling(self) -> Window | None:
+        tiled = super().tiling
+        return tiled and Window(tiled.length, 1)
+
+    @property
+    def reads(self) -> DType:
+        return scalar_of(self.holds).replace("float32", "float64") + "[]"
+
+    @property
+    def gives(self) -> DType:
+        return self.holds
+
+    def finish(self, folded: Ints, vocabulary: Vocabulary) -> Column:
+        values = self._decode(folded if self.holds.endswith("[]") else folded[:, 0], vocabulary)
+        return np.asarray(values, np.float32) if scalar_of(self.holds) == "float32" else values
+
+
+@dataclass(frozen=True, config=_STRICT)
 class Last(_OfValues):
     """The values of the last `n` events, oldest first. Of a list column, the last `n` items."""
 
@@ -275,7 +304,7 @@ class Last(_OfValues):
         return self._decode(folded, vocabulary)
 
 
-AnyAggregation = Annotated[Count | Sum | Mean | Max | Min | Latest | Last, Field(discriminator="kind")]
+AnyAggregation = Annotated[Count | Sum | Mean | Max | Min | Latest | FileValue | Last, Field(discriminator="kind")]
 
 
 def _fixed_point(events: Ints, values: pa.Array) -> list[Part]:

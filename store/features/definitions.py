@@ -26,6 +26,15 @@ class Key(Spec):
     table: Literal["videos", "users"] | None = None
 
 
+class ViewFile(Spec):
+    """The Parquet file or folder of an ordinary Feast view. `renamed` has the file's names for ours."""
+
+    path: str
+    timestamp: str
+    created: str = ""
+    renamed: dict[str, str] = {}
+
+
 class StoredView(Spec):
     """Aggregations over one table of the log, by one key or a pair. State is kept under the first key."""
 
@@ -35,6 +44,21 @@ class StoredView(Spec):
     watch_threshold_seconds: float = 0
     keys: tuple[Key, ...]
     features: dict[str, AnyAggregation]
+    file: ViewFile | None = None
+
+    @property
+    def origin(self) -> str:
+        """What marks a file's rows in the log. They are read again if the file or its columns change."""
+        columns = {name: aggregation.gives for name, aggregation in self.features.items()}
+        return digest([self.model_dump(include={"name", "keys", "file"}), columns])
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the log that it reads."""
+        columns = [key.name for key in self.keys if not key.table or self.file]
+        for aggregation in self.features.values():
+            columns += filter(None, [aggregation.column, *aggregation.where])
+        return columns
 
     def dtype(self, feature: str) -> DType:
         return self.features[feature].gives

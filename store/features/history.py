@@ -7,12 +7,12 @@ Besides its own columns, each row of history has these, in microseconds where th
 - `_superseded`: a request sees the row only up to and including this.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from nextwatch.store import duck
 from nextwatch.store.clock import BEGINNING, NEVER
 from nextwatch.store.features.columns import DType
-from nextwatch.store.features.definitions import Key
+from nextwatch.store.features.definitions import Key, StoredView
 from nextwatch.store.log import Log
 from nextwatch.store.tables import COLUMNS, ID_COLUMN, Table
 
@@ -24,6 +24,7 @@ _TOKENS = {"query_tokens": "query", "title_tokens": "title"}
 _DTYPES = {"VARCHAR": "text", "VARCHAR[]": "text[]", "TIMESTAMP": "time"}
 
 PLAYBACK = "user_id, video_id, playback_id"
+_CURRENT = f"{NEVER} AS _superseded"
 
 
 def column_dtype(table: Table, column: str) -> DType | None:
@@ -56,6 +57,14 @@ def value(table: Table, column: str, dtype: DType) -> str:
     return f"CASE WHEN isfinite({number}) THEN {number} END"
 
 
+def file_value(column: str, dtype: DType) -> str:
+    """SQL that reads a column of a file as a list, which is empty where there is no value."""
+    if dtype.endswith("[]"):
+        return f"coalesce({duck.name(column)}::JSON::{'VARCHAR' if dtype == 'text[]' else 'DOUBLE'}[], [])"
+    scalar = value("files", column, dtype)
+    return f"CASE WHEN {scalar} IS NULL THEN [] ELSE [{scalar}] END"
+
+
 def is_watch(threshold_seconds: float) -> str:
     return f"(event = 'watch' AND coalesce(watch_seconds >= {threshold_seconds!r}::DOUBLE, true))"
 
@@ -67,6 +76,7 @@ class History:
         self.db = db
         self.log = log
         self.position = position
+        self._has_playbacks: dict[str, bool] = {}
 
     def scan(self, table: Table, columns: Iterable[str] = (), after: int = 0) -> str:
         """Rows as they were stored. Any of `columns` that none of them has is NULL."""
@@ -78,46 +88,66 @@ class History:
         nulls = ", ".join(f"NULL::VARCHAR AS {duck.name(column)}" for column in own)
         return f"(FROM {rows} UNION ALL BY NAME SELECT {nulls} WHERE false)"
 
-    def rows(
-        self, table: Table, columns: Collection[str] = (), keys: Iterable[Key] = (), stored: str | None = None
-    ) -> str:
-        """The history of a table, or of those of its `stored` rows that a subquery gives.
+    def rows(self, view: StoredView, after: int = 0) -> str:
+        """The history that a view reads, or that which the commits after `after` alone would make."""
+        stored = self.scan(view.table, view.columns, after)
+        if view.table == "events":
+            return self.events(stored, view.keys)
+        return _file_rows(stored, view.origin) if view.file else catalogue(stored, view.table)
+
+    def events(self, stored: str, keys: Iterable[Key] = (), *, few: bool = False) -> str:
+        """The history of some stored events. With `few`, only their own part of the catalogue is read.
 
         Each looked-up key is a column `table.name`, with the value it had when the event happened.
         """
-        stored = stored or self.scan(table, columns)
-        if table != "events":
-            return _catalogue(stored, ID_COLUMN[table])
-        events = _merge_playbacks(_split_outcomes(stored))
+        events = _split_outcomes(stored)
+        events = _merge_playbacks(events) if self.has_playbacks(stored) else f"(SELECT *, {_CURRENT} FROM {events})"
         for key in dict.fromkeys(keys):
             if key.table:
-                events = self._look_up(events, key.table, key.name)
+                known = self.scan(key.table, [key.name])
+                known = f"(FROM {known} SEMI JOIN {stored} USING ({ID_COLUMN[key.table]}))" if few else known
+                events = _look_up(events, catalogue(known, key.table), key.table, key.name)
         return events
 
-    def _look_up(self, events: str, table: Table, column: str) -> str:
-        owner = ID_COLUMN[table]
-        return f"""(
-            SELECT e.*, spell.value AS {duck.name(f"{table}.{column}")}
-            FROM {events} e LEFT JOIN (
-                SELECT {owner}, {value(table, column, "text")} AS value, _received AS since,
-                       lead(_received, 1, {NEVER}) OVER (PARTITION BY {owner} ORDER BY _happened, _tie) AS until
-                FROM {self.rows(table, [column])} WHERE {duck.name(column)} IS NOT NULL
-            ) spell ON e.{owner} = spell.{owner}
-                AND least(e._happened, e._received) > since AND least(e._happened, e._received) <= until)"""
+    def has_playbacks(self, stored: str) -> bool:
+        """Asking is cheaper than planning their merge for nothing."""
+        if stored not in self._has_playbacks:
+            query = f"SELECT 1 FROM {stored} WHERE playback_id IS NOT NULL LIMIT 1"
+            self._has_playbacks[stored] = bool(self.db.execute(query).fetchall())
+        return self._has_playbacks[stored]
 
 
-def key_column(key: Key) -> str:
-    return duck.name(f"{key.table}.{key.name}" if key.table else key.name)
+def key_column(table: Table, key: Key) -> str:
+    return duck.name(f"{key.table}.{key.name}" if key.table and table == "events" else key.name)
 
 
-def _catalogue(stored: str, owner: str) -> str:
-    """An id's earliest row holds from the beginning."""
+def catalogue(stored: str, table: Table) -> str:
+    """The history of some stored videos or users. An id's earliest row holds from the beginning."""
     return f"""(
         SELECT *, coalesce(epoch_us(received_at), {BEGINNING}) AS _happened,
-               CASE WHEN _happened = min(_happened) OVER (PARTITION BY {owner})
+               CASE WHEN _happened = min(_happened) OVER (PARTITION BY {ID_COLUMN[table]})
                     THEN {BEGINNING} ELSE _happened END AS _received,
-               {NEVER} AS _superseded, (_position << 27) + _sequence AS _tie
+               (_position << 27) + _sequence AS _tie, {_CURRENT}
         FROM {stored})"""
+
+
+def _file_rows(stored: str, origin: str) -> str:
+    """Of a row and its corrections, the last imported wins."""
+    return f"""(
+        SELECT *, epoch_us(timestamp) AS _happened, epoch_us(received_at) AS _received, _position AS _tie, {_CURRENT}
+        FROM {stored} WHERE _view = {duck.text(origin)})"""
+
+
+def _look_up(events: str, known: str, table: Table, column: str) -> str:
+    owner = ID_COLUMN[table]
+    return f"""(
+        SELECT e.*, spell.value AS {duck.name(f"{table}.{column}")}
+        FROM {events} e LEFT JOIN (
+            SELECT {owner}, {value(table, column, "text")} AS value, _received AS since,
+                   lead(_received, 1, {NEVER}) OVER (PARTITION BY {owner} ORDER BY _happened, _tie) AS until
+            FROM {known} WHERE {duck.name(column)} IS NOT NULL
+        ) spell ON e.{owner} = spell.{owner}
+            AND least(e._happened, e._received) > since AND least(e._happened, e._received) <= until)"""
 
 
 def _split_outcomes(stored: str) -> str:
@@ -144,7 +174,7 @@ def _merge_playbacks(events: str) -> str:
     """Each progress report replaces the one before: the longest time yet, from the earliest start."""
     report = "(event = 'watch' AND playback_id IS NOT NULL)"
     return f"""(
-        SELECT *, {NEVER} AS _superseded FROM {events} WHERE NOT {report}
+        SELECT *, {_CURRENT} FROM {events} WHERE NOT {report}
         UNION ALL
         SELECT * REPLACE (
                    max(watch_seconds) OVER so_far AS watch_seconds, min(timestamp) OVER so_far AS timestamp,

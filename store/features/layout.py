@@ -1,6 +1,7 @@
 """How a stored view takes its inputs from history, and lays its folds side by side."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from nextwatch.store import duck
 from nextwatch.store.features import history
-from nextwatch.store.features.aggregations import Aggregation, Part, Window
+from nextwatch.store.features.aggregations import Aggregation, FileValue, Part, Window
 from nextwatch.store.features.definitions import StoredView
 from nextwatch.store.features.folds import Fold
 from nextwatch.store.features.vocabulary import Vocabulary
@@ -32,33 +33,26 @@ class Layout:
             for fold in aggregation.folds()
         ]
 
-    @property
-    def columns(self) -> list[str]:
-        """The columns of the log that the features read."""
-        columns = [key.name for key in self.view.keys if not key.table]
-        for aggregation in self.features.values():
-            columns += filter(None, [aggregation.column, *aggregation.where])
-        return columns
+    @cached_property
+    def expressions(self) -> dict[str, str]:
+        """SQL on a row of history for its keys, `key0` and `key1`, and its values, `value0`, `value1`...
+
+        The values are in the order of the features, each NULL where the row does not count for that feature.
+        """
+        keys = [f"{history.key_column(self.view.table, key)}::VARCHAR" for key in self.view.keys]
+        values = [f"CASE WHEN {self._condition(a)} THEN {self._value(a)} END" for a in self.features.values()]
+        return {f"key{n}": sql for n, sql in enumerate(keys)} | {f"value{n}": sql for n, sql in enumerate(values)}
+
+    @cached_property
+    def counts(self) -> str:
+        """SQL for whether a row of history counts for any feature."""
+        keys = [f"{sql} IS NOT NULL" for name, sql in self.expressions.items() if name.startswith("key")]
+        return " AND ".join([*keys, f"({' OR '.join(dict.fromkeys(map(self._condition, self.features.values())))})"])
 
     def select(self, rows: str) -> str:
-        """A query of the `rows` of history that count for any feature.
-
-        It has the keys as `key0` and `key1`, history's times, and `value0`, `value1`... in the order of
-        the features, each NULL where the row does not count for that feature.
-        """
-        keys = [f"{history.key_column(key)}::VARCHAR" for key in self.view.keys]
-        conditions = [self._condition(aggregation) for aggregation in self.features.values()]
-        values = [
-            f"CASE WHEN {condition} THEN {self._value(aggregation)} END"
-            for condition, aggregation in zip(conditions, self.features.values(), strict=True)
-        ]
-        named = [f"{sql} AS key{n}" for n, sql in enumerate(keys)]
-        named += [f"{sql} AS value{n}" for n, sql in enumerate(values)]
-        wanted = [f"{key} IS NOT NULL" for key in keys] + [f"({' OR '.join(dict.fromkeys(conditions))})"]
-        return (
-            f"SELECT {', '.join(named)}, _happened, _tie, _received, _superseded "
-            f"FROM {rows} WHERE {' AND '.join(wanted)}"
-        )
+        """A query of the `rows` of history that count, with `expressions` and history's times."""
+        named = ", ".join(f"{sql} AS {name}" for name, sql in self.expressions.items())
+        return f"SELECT {named}, _happened, _tie, _received, _superseded FROM {rows} WHERE {self.counts}"
 
     def parts(self, selected: pa.Table, vocabulary: Vocabulary) -> Iterator[Part]:
         """What the result of `select` gives to each slot in turn."""
@@ -68,6 +62,8 @@ class Layout:
             yield from aggregation.split(events, values.drop_null(), vocabulary)
 
     def _value(self, aggregation: Aggregation) -> str:
+        if isinstance(aggregation, FileValue):
+            return history.file_value(aggregation.column, aggregation.holds)
         if aggregation.column is None or aggregation.reads == "int64":
             return "true"
         return history.value(self.view.table, aggregation.column, aggregation.reads)
@@ -76,7 +72,7 @@ class Layout:
         special = {"watch": history.is_watch(self.view.watch_threshold_seconds), "play": "event = 'watch'"}
         kinds = [special.get(kind, f"event = {duck.text(kind)}") for kind in aggregation.kinds]
         conditions = [f"({' OR '.join(kinds or ['true'])})"]
-        if aggregation.column is not None:
+        if aggregation.column is not None and not self.view.file:
             conditions.append(f"{history.stored_name(aggregation.column)} IS NOT NULL")
         for column, wanted in aggregation.where.items():
             options = wanted if isinstance(wanted, tuple) else (wanted,)

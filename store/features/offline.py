@@ -76,7 +76,7 @@ class OfflineReader:
         joins = " ".join(f"JOIN keys{number} USING (key{number})" for number in range(len(keys)))
         return db.sql(
             f"""SELECT {key} AS key, _happened, _received, _superseded, COLUMNS('^value')
-                FROM ({layout.select(self._history.rows(view.table, layout.columns, view.keys))}) {joins}
+                FROM ({layout.select(self._history.rows(view))}) {joins}
                 ORDER BY key, _happened, _tie"""
         ).to_arrow_table()
 

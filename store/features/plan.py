@@ -48,7 +48,7 @@ class Plan:
         # Catalogue views go first, since the keys that are looked up come from them.
         self._stored = sorted(
             ((view, names) for view, names in used if isinstance(view, StoredView)),
-            key=lambda step: step[0].table == "events",
+            key=lambda step: step[0].table not in ID_COLUMN,
         )
         self._embeddings = [(view, names) for view, names in used if isinstance(view, EmbeddingView)]
         self._transforms = [view for view, _ in used if isinstance(view, TransformView)]
@@ -70,6 +70,10 @@ class Plan:
         self.keys = list(dict.fromkeys(key.name for key in keys if not key.table))
         # Every column that the plan reads from its rows, if they have it.
         self.inputs = dict.fromkeys([key.name for key in keys], "text") | self.context
+
+    @property
+    def stored_views(self) -> list[StoredView]:
+        return [view for view, _ in self._stored]
 
     @cached_property
     def by_video(self) -> frozenset[str]:

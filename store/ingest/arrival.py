@@ -1,6 +1,11 @@
 """When the store counts a row as known."""
 
 from dataclasses import dataclass
+from typing import Self
+
+from nextwatch.store import metadata
+from nextwatch.store.log import Commit
+from nextwatch.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -10,6 +15,11 @@ class Arrival:
     stamp: int
     first_request: int | None
     live: bool
+
+    @classmethod
+    def at(cls, workspace: Workspace, commit: Commit, live: bool) -> Self:
+        first_request = None if live else metadata.get_fact(workspace.database, "first_request_at")
+        return cls(commit.stamp, None if first_request is None else int(first_request), live)
 
     @property
     def now(self) -> str:

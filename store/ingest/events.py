@@ -9,8 +9,8 @@ _AHEAD = "timestamp is over five minutes in the future"
 _CONFLICT = "event_id is already used by an event with other content"
 
 
-def sift(db: duck.Connection, columns: list[str], stored: str, arrival: Arrival) -> str:
-    """Make `dropped`, and return the query of the rows to store."""
+def sift(db: duck.Connection, columns: list[str], stored: str | None, arrival: Arrival) -> str:
+    """Make `dropped`, and return the query of the rows to store. `stored` is None if it has none of them."""
     rows = staged_rows("events", columns)
     ahead = f"timestamp > make_timestamp({arrival.stamp + _CLOCK_TOLERANCE})"
     # The bound keeps an absurd length from overflowing; the sum is past the stamp all the same.
@@ -25,13 +25,15 @@ def sift(db: duck.Connection, columns: list[str], stored: str, arrival: Arrival)
     repeats, first, last = duck.row(
         db, f"SELECT count(*) > count(DISTINCT _identity), min(timestamp), max(timestamp) FROM {sound}"
     )
-    if first is not None:
+    if first is not None and (repeats or stored):
         # Equal content means an equal timestamp, so only an event_id can match outside the batch's span.
         near = f"timestamp BETWEEN '{first}' AND '{last}'"
         if "event_id" in columns:
             near += " OR _content IS NOT NULL"
         # Of the rows with one identity, the original is the stored one, else the earliest received.
-        originals = f"SELECT _identity, _content, NULL AS _row FROM {stored} WHERE {near}"
+        originals = (
+            f"SELECT _identity, _content, NULL AS _row FROM {stored or 'staged'} WHERE {near if stored else 'false'}"
+        )
         if repeats:
             originals = f"""
                 WITH old AS ({originals}) FROM old UNION ALL

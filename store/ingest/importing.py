@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from nextwatch.store import clock, duck, metadata
+from nextwatch.store import clock, duck
 from nextwatch.store.ingest import catalogue, doubts, events, rejects, staging
 from nextwatch.store.ingest.arrival import Arrival
 from nextwatch.store.ingest.mapping import Mapping
@@ -44,6 +44,14 @@ def import_rows(
         return _import(workspace, sheets, live, dry_run=False)
 
 
+def undo_import(workspace: Workspace, position: int) -> int:
+    """Take back the import that made this commit, and return how many rows it had."""
+    with workspace.lock:
+        undone = workspace.log.undo(position)
+        workspace.online.keep_up()
+    return int(undone.rows)
+
+
 def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> ImportReport:
     if not sheets.all:
         return ImportReport(notes=sheets.notes)
@@ -64,7 +72,10 @@ def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> 
         if not live and not dry_run:
             name = f"{table}-{clock.to_datetime(clock.now()):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
             kept = rejects.save(sheets, workspace.root / "rejected" / name)
-    return ImportReport(accepted, duplicates, rejected, errors, kept, position, list(dict.fromkeys(sheets.notes)))
+    repeats = "SELECT _row FROM dropped WHERE _reason IS NULL ORDER BY _row"
+    repeated = [row for (row,) in db.execute(repeats).fetchall()] if live and duplicates else []
+    notes = list(dict.fromkeys(sheets.notes))
+    return ImportReport(accepted, duplicates, rejected, errors, kept, position, notes, repeated)
 
 
 def _commit(
@@ -76,15 +87,13 @@ def _commit(
     """
     db, table = sheets.db, sheets.mapping.table
     with workspace.log.writing() as commit:
-        first_request = metadata.get_fact(workspace.database, "first_request_at")
-        arrival = Arrival(commit.stamp, None if first_request is None else int(first_request), live)
+        arrival = Arrival.at(workspace, commit, live)
         log, last = workspace.log, commit.position - 1
-        is_all_new = live and table == "events" and not log.identities.may_have_any(db, "staged", last)
-        stored = log.scan(db, table, 0 if is_all_new else last)
         if table == "events":
-            rows = events.sift(db, columns, stored, arrival)
+            may_repeat = not live or log.identities.may_have_any(db, "staged", last)
+            rows = events.sift(db, columns, log.scan(db, table, last) if may_repeat else None, arrival)
         else:
-            rows = catalogue.sift(db, table, columns, stored, arrival)
+            rows = catalogue.sift(db, table, columns, log.scan(db, table, last), arrival)
         read, dropped, rejected = duck.row(
             db, "SELECT (SELECT count(*) FROM staged), count(*), count(_reason) FROM dropped"
         )

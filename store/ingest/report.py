@@ -35,3 +35,5 @@ class ImportReport:
     rejects: Path | None = None
     position: int | None = None
     notes: list[str] = field(default_factory=list)
+    # Of a live batch only: which rows were duplicates.
+    duplicate_rows: list[int] = field(default_factory=list)

@@ -102,12 +102,18 @@ class Log:
 
     def append_live(self, db: duck.Connection, commit: Commit, table: Table, rows: str) -> None:
         """As `append`, to the inbox, for rows that are received at the commit."""
-        batch = db.sql(_positioned(rows, commit)).to_arrow_table()
+        batch = duck.table(db, _positioned(rows, commit))
         with self._recording(commit, table, len(batch), LIVE, commit.stamp, commit.stamp) as connection:
             connection.execute(
                 inbox.insert(), {"position": commit.position, "table_name": table, "rows": serialised(batch)}
             )
         self._locator.remember(commit.position, batch)
+
+    def tidy(self) -> None:
+        """Compact the inbox now, and drop the index of identities, which is made again when it is needed."""
+        self.compactor.run()
+        with self.lock:
+            self.identities.clear(self._folder)
 
     def undo(self, position: int) -> sa.Row[Any]:
         """Hide an import from every later position, and return it. Earlier requests can still be recomputed."""

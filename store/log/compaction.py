@@ -59,7 +59,8 @@ class Compactor:
         batches = self._locator.find(table, upto=2**62).batches
         if not batches:
             return
-        rows, merged = sum(map(len, batches.values())), []
+        rows = sum(map(len, batches.values()))
+        merged: list[sa.Row[Any]] = []
         compacted = segments.select().where(segments.c.table_name == table, ~segments.c.is_import)
         with self._database.connect() as connection:
             # Taking in each earlier file that is not much larger keeps their number logarithmic.

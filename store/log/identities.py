@@ -10,6 +10,8 @@ from nextwatch.store.log.pieces import Locator, Pieces
 
 Prefixes = NDArray[np.uint64]
 
+_SUFFIX = ".identities"
+
 
 class IdentityIndex:
     """The first 64 bits of every event's identity, sorted piece by piece. Callers hold the write lock.
@@ -24,20 +26,26 @@ class IdentityIndex:
     def may_have_any(self, db: duck.Connection, rows: str, upto: int) -> bool:
         """False only if the log has none of the `_identity` values of these rows."""
         pieces = self._locator.find("events", upto)
+        names: list[Path | int] = [*pieces.files, *pieces.batches]
         self._sorted = {
-            piece: self._sorted[piece] if piece in self._sorted else self._load(db, pieces, piece)
-            for piece in (*pieces.files, *pieces.batches)
+            name: self._sorted[name] if name in self._sorted else self._load(db, pieces, name) for name in names
         }
         wanted = _prefixes(db, rows)
         return any(
             (known.take(known.searchsorted(wanted), mode="clip") == wanted).any() for known in self._sorted.values()
         )
 
+    def clear(self, folder: Path) -> None:
+        self._sorted = {}
+        for path in folder.glob(f"*/*{_SUFFIX}"):
+            path.unlink()
+
     def _load(self, db: duck.Connection, pieces: Pieces, piece: Path | int) -> Prefixes:
         if isinstance(piece, int):
-            db.register("batch", pieces.batches[piece].select(["_identity"]))
-            return _prefixes(db, "batch")
-        path = piece.with_suffix(".identities")
+            identities = pieces.batches[piece]["_identity"].to_pylist()
+            digits = "".join(identity[:18] for identity in identities).replace("-", "")
+            return np.sort(np.frombuffer(bytes.fromhex(digits), ">u8").astype(np.uint64))
+        path = piece.with_suffix(_SUFFIX)
         if not path.exists():
             with files.atomic(path) as draft:
                 draft.write_bytes(_prefixes(db, f"({Pieces([piece], {}).select(db, 'events')})").data)
@@ -45,5 +53,5 @@ class IdentityIndex:
 
 
 def _prefixes(db: duck.Connection, rows: str) -> Prefixes:
-    query = f"SELECT (_identity::UUID::UHUGEINT >> 64)::UBIGINT AS prefix FROM {rows}"
-    return np.sort(np.asarray(db.sql(query).fetchnumpy()["prefix"], "<u8"))
+    query = f"SELECT (_identity::UHUGEINT >> 64)::UBIGINT AS prefix FROM {rows}"
+    return np.sort(np.asarray(db.execute(query).fetchnumpy()["prefix"], "<u8"))

@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
+from nextwatch.store.clock import MINUTE
 from nextwatch.store.features.columns import Columns, texts_from_arrow
 from nextwatch.store.features.definitions import StoredView, digest
 from nextwatch.store.features.folds import CELL, NOTHING, Cells, Fold, Ints, Total, run_starts
@@ -28,8 +29,10 @@ class ViewCells(Layout):
         super().__init__(view)
         # A changed view gets another prefix, and so is built anew.
         self.prefix = digest(view.model_dump(mode="json"))
-        # Many requests read the same videos and channels, and few the same user.
-        self.is_shared = len(view.keys) == 1 and view.keys[0].name != "user_id"
+        # Many requests read the same videos and channels, and few the same user. Their values are worth
+        # remembering, unless the windows move all the time.
+        is_steady = all(slot.window is None or slot.window.tile >= MINUTE for slot in self.slots)
+        self.is_shared = is_steady and len(view.keys) == 1 and view.keys[0].name != "user_id"
         self.is_total = np.array([isinstance(slot.fold, Total) for slot in self.slots])
 
         edges = [0, *accumulate(slot.fold.width for slot in self.slots)]

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextwatch.store import duck
-from nextwatch.store.clock import BEGINNING, NEVER
-from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.clock import NEVER
 from nextwatch.store.features.folds import CELL
 from nextwatch.store.features.history import PLAYBACK, History
 from nextwatch.store.features.vocabulary import Vocabulary
@@ -16,9 +15,10 @@ from nextwatch.store.log import Log
 from nextwatch.store.online.cells import Owned, ViewCells, pack, unpack
 from nextwatch.store.online.head import Head, change_record, term_records
 from nextwatch.store.online.kv import Write
+from nextwatch.store.online.snapshot import Memo
 from nextwatch.store.tables import ID_COLUMN, Table
 
-_BATCH_ROWS = 500_000
+_BATCH_ROWS, _FEW_ROWS = 500_000, 20_000
 _NEVER_COMPACTED_BELOW = 16 * CELL.itemsize
 
 
@@ -30,20 +30,18 @@ def commits_since(log: Log, head: Head) -> list[Any] | None:
     return commits if all(commit.rows for commit in commits) else None
 
 
-def advance(
-    kv: Write, head: Head, vocabulary: Vocabulary, log: Log, commits: Sequence[Any], definitions: Definitions
-) -> None:
-    """Build the views that are new, and give the others the commits after `head`."""
+def advance(kv: Write, head: Head, memo: Memo, log: Log, commits: Sequence[Any]) -> None:
+    """Build the views that are new, and give the others the commits after `head`. `memo` has the views to be."""
     position, stamp = (commits[-1].position, commits[-1].committed_at) if commits else (head.position, head.stamp)
     horizon = max([head.horizon, *(commit.last_received for commit in commits)])
-    views = [ViewCells(view) for view in definitions.stored]
+    views, vocabulary = list(memo.views.values()), memo.vocabulary
     for prefix in set(head.prefixes) - {view.prefix for view in views}:
         kv.drop(prefix.encode())
 
     with duck.connect() as db:
         update = _Update(kv, vocabulary, History(db, log, position), horizon)
         kept = [view for view in views if view.prefix in head.prefixes]
-        update.apply(kept, History(db, log, head.position), {commit.table_name for commit in commits})
+        update.apply(kept, History(db, log, head.position), commits)
         changed = vocabulary.encode(list(update.changed))
         for view in views:
             if view not in kept:
@@ -55,7 +53,7 @@ def advance(
         position=position,
         stamp=stamp,
         horizon=horizon,
-        definitions=definitions.version,
+        definitions=memo.definitions.version,
         prefixes=tuple(view.prefix for view in views),
         terms=len(vocabulary),
     )
@@ -72,49 +70,59 @@ class _Update:
         self.changed: set[str] = set()
 
     def everything(self, view: ViewCells) -> str:
-        return view.select(_current(self._history.rows(view.view.table, view.columns, view.view.keys)))
+        return view.select(_current(self._history.rows(view.view)))
 
-    def apply(self, views: Sequence[ViewCells], before: History, tables: set[Table]) -> None:
-        """Apply what the log has gained, in these tables, since `before`."""
+    def apply(self, views: Sequence[ViewCells], before: History, commits: Sequence[Any]) -> None:
+        """Apply the commits that the log has gained since `before`."""
+        tables = {commit.table_name for commit in commits}
+        over_events = []
         for view in views:
             table = view.view.table
-            if table != "events" and table in tables:
-                stored = self._history.scan(table, view.columns, after=before.position)
-                self.add(view, view.select(self._history.rows(table, stored=stored)))
-        touched = [
-            view
-            for view in views
-            if view.view.table == "events" and tables & {"events", *(key.table for key in view.view.keys)}
-        ]
-        if touched:
-            self._apply_events(touched, before, tables)
+            if table == "events" and tables & {table, *(key.table for key in view.view.keys)}:
+                over_events.append(view)
+            elif table in tables:
+                self.add(view, view.select(self._history.rows(view.view, after=before.position)))
+        if over_events:
+            self._apply_events(over_events, before, tables, sum(commit.rows for commit in commits) <= _FEW_ROWS)
 
-    def _apply_events(self, views: Sequence[ViewCells], before: History, tables: set[Table]) -> None:
-        columns = [column for view in views for column in view.columns]
+    def _apply_events(self, views: Sequence[ViewCells], before: History, tables: set[Table], few: bool) -> None:
+        history = self._history
+        columns = [column for view in views for column in view.view.columns]
         keys = [key for view in views for key in view.view.keys]
-        stored = self._history.scan("events", columns, after=before.position)
+        stored = history.scan("events", columns, after=before.position)
 
-        # New rows can revise old events: a progress report its playback, a catalogue row their channel.
-        # Even a row with no channel does, if it becomes its id's earliest: the next no longer holds from the beginning.
-        causes = [
-            f"{ID_COLUMN[key.table]} IN (SELECT {ID_COLUMN[key.table]} "
-            f"FROM {self._history.rows(key.table, [key.name])} WHERE _position > {before.position} "
-            f"AND ({duck.name(key.name)} IS NOT NULL OR _received = {BEGINNING}))"
-            for key in set(keys)
-            if key.table and key.table in tables
-        ]
-        if duck.row(self._db, f"SELECT count(playback_id) FROM {stored}")[0]:
+        # New rows can revise old events: a progress report its playback, and a catalogue row their channel.
+        causes = [self._is_recatalogued(key.table, before) for key in keys if key.table and key.table in tables]
+        if history.has_playbacks(stored):
             causes.append(f"({PLAYBACK}) IN (SELECT {PLAYBACK} FROM {stored} WHERE playback_id IS NOT NULL)")
-        revised = causes and self._keep("old", f"{before.scan('events', columns)} WHERE {' OR '.join(causes)}")
-        if revised:
-            self._keep("was", _current(before.rows("events", keys=keys, stored="old")))
-            stored = f"(FROM old UNION ALL BY NAME FROM {stored})"
-        if self._keep("now", _current(self._history.rows("events", keys=keys, stored=stored))):
+        if causes and self._keep("old", f"{before.scan('events', columns)} WHERE {' OR '.join(set(causes))}"):
+            self._keep("was", _current(before.events("(FROM old)", keys, few=few)))
+            self._keep("now", _current(history.events(f"(FROM old UNION ALL BY NAME FROM {stored})", keys, few=few)))
             for view in views:
-                if revised:
-                    self._revise(view, view.select("was"), view.select("now"))
-                else:
-                    self.add(view, view.select("now"))
+                self._revise(view, view.select("was"), view.select("now"))
+        elif few:
+            self._add_together(views, _current(history.events(stored, keys, few=True)))
+        else:
+            for view in views:
+                self.add(view, view.select(_current(history.events(stored, view.view.keys))))
+
+    def _is_recatalogued(self, table: Table, before: History) -> str:
+        owner = ID_COLUMN[table]
+        return f"{owner} IN (SELECT {owner} FROM {self._history.scan(table, after=before.position)})"
+
+    def _add_together(self, views: Sequence[ViewCells], rows: str) -> None:
+        """As `add` for each view, in one query: for a few rows, planning a query takes longer than running it."""
+        fields = (", ".join(f"{name}: {sql}" for name, sql in view.expressions.items()) for view in views)
+        structs = [
+            f"CASE WHEN {view.counts} THEN {{{own}, _happened: _happened, _tie: _tie}} END"
+            for view, own in zip(views, fields, strict=True)
+        ]
+        result = duck.table(self._db, f"SELECT {', '.join(structs)} FROM {rows}")
+        for view, column in zip(views, result.columns, strict=True):
+            if len(counted := column.drop_null()):
+                order = [(name, "ascending") for name in _event_columns(view).split(", ")]
+                selected = pa.Table.from_struct_array(counted).sort_by(order)
+                self._append(view, *view.from_events(selected, self._vocabulary, self._horizon))
 
     def _revise(self, view: ViewCells, was: str, now: str) -> None:
         """A total can take a value back. Any other fold that loses one is rebuilt for that owner."""

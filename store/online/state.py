@@ -73,9 +73,12 @@ class OnlineState:
                 commits = None if rebuild or head is None else materialize.commits_since(log, head)
                 if head is None or commits is None:
                     kv.drop(b"")
-                    materialize.advance(kv, Head(), Vocabulary(), log, log.commits(), definitions)
+                    materialize.advance(kv, Head(), Memo("", 0, definitions, Vocabulary()), log, log.commits())
                 elif commits or head.definitions != definitions.version:
-                    materialize.advance(kv, head, self._follow(kv, head).vocabulary, log, commits, definitions)
+                    memo = self._follow(kv, head)
+                    if memo.definitions.version != definitions.version:
+                        memo = Memo("", 0, definitions, memo.vocabulary)
+                    materialize.advance(kv, head, memo, log, commits)
         except BaseException:
             # The vocabulary may have gained terms that were never stored.
             self._memo = self._level_in = None

@@ -11,7 +11,7 @@ from feast.transformation.udf_rehydrate import resolve_udf
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features import capture, history
-from nextwatch.store.features.aggregations import Latest
+from nextwatch.store.features.aggregations import AnyAggregation, FileValue, Latest
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.features.definitions import (
     ContextView,
@@ -22,10 +22,11 @@ from nextwatch.store.features.definitions import (
     StoredView,
     TransformView,
     View,
+    ViewFile,
     keys_of,
 )
 from nextwatch.store.plugins import tags
-from nextwatch.store.plugins.types import dtype_of_field
+from nextwatch.store.plugins.types import as_in_file, dtype_of_field
 from nextwatch.store.tables import ID_COLUMN
 
 
@@ -33,7 +34,9 @@ def compile_registry(registry: Registry) -> Definitions:
     for other in (*registry.stream_feature_views, *registry.label_views):
         raise NextwatchError(f"{other.spec.name} is a kind of view that nextwatch cannot compute. Use `view`.")
     keys = {e.spec.name: Key(name=e.spec.join_key, **tags.read(e.spec.tags)) for e in registry.entities}
-    views: list[View] = [_view(view.spec, keys) for view in registry.feature_views]
+    views: list[View] = [
+        _view(view.spec, keys) for view in registry.feature_views if tags.read(view.spec.tags).get("kind") != "push"
+    ]
     views += [_transform(view.spec) for view in registry.on_demand_feature_views]
     views += _request_sources(registry, views)
     views += _lookups(views)
@@ -67,21 +70,46 @@ def _view(spec: Any, entities: dict[str, Key]) -> View:
         case "embedding":
             sizes = {field.name: field.vector_length for field in spec.features}
             return EmbeddingView(name=spec.name, key=Key(name=keys[0].name, table=own["table"]), features=sizes)
-    raise NextwatchError(f"{spec.name} is not a view over the log. Declare it with `view`.")
+    return _over_file(spec, keys)
+
+
+def _over_file(spec: Any, keys: list[Key]) -> StoredView:
+    source, ttl = spec.batch_source, spec.ttl.ToTimedelta()
+    is_plain = not (spec.HasField("stream_source") or spec.HasField("feature_transformation") or spec.source_views)
+    if not (is_plain and source.file_options.uri) or "://" in source.file_options.uri:
+        raise NextwatchError(
+            f"{spec.name} cannot be computed. Declare a view over the log with `view`, "
+            "or an ordinary FeatureView over a FileSource with a local Parquet file."
+        )
+    features: dict[str, AnyAggregation] = {}
+    for field, dtype in zip(spec.features, _dtypes(spec.features).values(), strict=True):
+        if dtype == "time[]" or (dtype.endswith("[]") and not field.vector_length):
+            raise NextwatchError(f"{spec.name}:{field.name} must be a list of numbers or texts, with a vector_length.")
+        items = field.vector_length if dtype.endswith("[]") else 1
+        features[field.name] = FileValue(f"file.{field.name}", holds=as_in_file(dtype), items=items, window=ttl or None)
+    file = ViewFile(
+        path=source.file_options.uri,
+        timestamp=source.timestamp_field,
+        created=source.created_timestamp_column,
+        renamed={ours: theirs for theirs, ours in source.field_mapping.items()},
+    )
+    return StoredView(name=spec.name, table="files", keys=_in_order(spec, keys), features=features, file=file)
+
+
+def _in_order(spec: Any, keys: list[Key]) -> tuple[Key, ...]:
+    """A request has one user and many videos, so a pair's state is kept under the user."""
+    if len(keys) not in (1, 2):
+        raise NextwatchError(f"{spec.name} is by {len(keys)} entities. A view is by one entity or a pair.")
+    return tuple(sorted(keys, key=lambda key: (key.name != "user_id", key.name)))
 
 
 def _stored(spec: Any, keys: list[Key]) -> StoredView:
-    # A request has one user and many videos, so a pair's state is kept under the user.
-    keys.sort(key=lambda key: (key.name != "user_id", key.name))
     view = StoredView(
         name=spec.name,
-        table=spec.batch_source.name,
-        keys=tuple(keys),
+        keys=_in_order(spec, keys),
         features={field.name: tags.AGGREGATION.validate_python(tags.read(field.tags)) for field in spec.features},
         **tags.read(spec.batch_source.tags),
     )
-    if len(keys) not in (1, 2):
-        raise NextwatchError(f"{view.name} is by {len(keys)} entities. A view is by one entity or a pair.")
     for name, aggregation in view.features.items():
         known = aggregation.column and history.column_dtype(view.table, aggregation.column)
         if known and aggregation.reads not in (known, "int64"):

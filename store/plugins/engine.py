@@ -34,7 +34,7 @@ class LogEngine(ComputeEngine):
     def materialize(
         self, registry: BaseRegistry, tasks: MaterializationTask | list[MaterializationTask], **unused: Any
     ) -> list[MaterializationJob]:
-        store_of(self.repo_config).online.materialize()
+        store_of(self.repo_config).materialize()
         return [_Done(task) for task in (tasks if isinstance(tasks, list) else [tasks])]
 
     def update(self, *args: Any, **kwargs: Any) -> None:

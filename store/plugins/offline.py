@@ -15,6 +15,7 @@ from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME
 from nextwatch.store.features.definitions import DistributionView
 from nextwatch.store.features.plan import Plan
+from nextwatch.store.ingest.view_files import load_view_files
 from nextwatch.store.plugins.entity_rows import chosen_fit, entity_array, output_name, read_rows
 from nextwatch.store.plugins.opening import store_of
 
@@ -71,6 +72,7 @@ class _Join(RetrievalJob):
 
     def _to_arrow_internal(self, timeout: int | None = None) -> pa.Table:
         plan, entities = self._plan, self._entities
+        load_view_files(self._store.workspace, plan.stored_views)
         values = self._store.join(plan, read_rows(plan, entities), chosen_fit(self._store, plan, entities))
         table = {str(name): entity_array(str(name), column) for name, column in entities.items()}
         for feature in plan.features:

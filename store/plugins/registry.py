@@ -8,6 +8,7 @@ from feast.repo_config import RegistryConfig
 
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.ingest.view_files import load_view_files
 from nextwatch.store.plugins.compiler import compile_registry
 from nextwatch.store.plugins.opening import store_at
 
@@ -26,6 +27,9 @@ class WorkspaceRegistryStore(RegistryStore):
         return Registry.FromString(proto)
 
     def update_registry_proto(self, registry_proto: Registry) -> None:
+        for view in registry_proto.feature_views:
+            # Feast would refuse to serve a view that it thinks is materializing. Ours advance all at once.
+            view.meta.ClearField("state")
         self._write(registry_proto, compile_registry(registry_proto))
 
     def teardown(self) -> None:
@@ -34,5 +38,6 @@ class WorkspaceRegistryStore(RegistryStore):
     def _write(self, proto: Registry, definitions: Definitions) -> None:
         with self._workspace.lock:
             self._store.models.protect_live(definitions)
+            load_view_files(self._workspace, definitions.stored)
             registry.write(self._workspace.database, proto.SerializeToString(), definitions)
             self._store.online.keep_up()

@@ -9,7 +9,7 @@ from feast.protos.feast.core.DataSource_pb2 import DataSource as DataSourceProto
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.plugins import tags
-from nextwatch.store.tables import COLUMNS, Table
+from nextwatch.store.tables import COLUMNS, ID_COLUMN, Table
 
 _VALUE_TYPES = {
     "VARCHAR": ValueType.STRING,
@@ -29,16 +29,16 @@ class LogSource(DataSource):
     """
 
     def __init__(self, table: Table, *, watch_threshold_seconds: float = 3) -> None:
-        if table not in COLUMNS:
-            raise NextwatchError(f"The log has no table '{table}'. It has {', '.join(COLUMNS)}.")
-        spec = {"watch_threshold_seconds": watch_threshold_seconds} if table == "events" else {}
+        if table not in ("events", *ID_COLUMN):
+            raise NextwatchError(f"The log has no table '{table}'. It has events, videos and users.")
+        spec: dict[str, Any] = {"watch_threshold_seconds": watch_threshold_seconds} if table == "events" else {}
         time = "timestamp" if table == "events" else "received_at"
-        super().__init__(name=table, timestamp_field=time, tags=tags.write(spec))
+        super().__init__(name=f"{table}_log", timestamp_field=time, tags=tags.write(spec | {"table": table}))
         self.table = table
 
     @staticmethod
     def from_proto(data_source: DataSourceProto) -> Any:
-        return LogSource(data_source.name, **tags.read(data_source.tags))  # type: ignore[arg-type]
+        return LogSource(**tags.read(data_source.tags))
 
     def _to_proto_impl(self) -> DataSourceProto:
         return DataSourceProto(

@@ -28,3 +28,8 @@ def dtype_of_field(name: str, dtype: types.FeastType) -> DType:
     if not isinstance(scalar, types.PrimitiveFeastType) or scalar not in _OURS:
         raise NextwatchError(f"{name} cannot be of type {dtype}. Use one of {', '.join(map(str, _OURS))}.")
     return _OURS[scalar] + "[]" * isinstance(dtype, types.Array)
+
+
+def as_in_file(dtype: DType) -> DType:
+    """Any value of a file can be missing, which an integer or a boolean cannot express."""
+    return dtype.replace("int64", "float64").replace("bool", "float64")
