@@ -1,14 +1,16 @@
 """The `[store]` section of the settings: where the metadata and the online state are kept."""
 
 import os
+import uuid
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 from pydantic import Field
 
-from nextwatch.store import metadata
+from nextwatch.store import files, metadata
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.definitions import digest
 from nextwatch.store.online.embedded import open_embedded
@@ -17,6 +19,7 @@ from nextwatch.store.settings import Settings
 
 # These take precedence, so that a password can stay out of the file.
 _VARIABLES = {"database": "NEXTWATCH_DATABASE_URL", "online": "NEXTWATCH_ONLINE_URL"}
+_SQLITE_FILE = "metadata.db"
 
 
 class StoreSettings(Settings):
@@ -29,13 +32,24 @@ class StoreSettings(Settings):
         given = {key: os.environ[variable] for key, variable in _VARIABLES.items() if os.environ.get(variable)}
         return cls.parse({**values, **given}, "store.")
 
-    def open_database(self, data: Path) -> sa.Engine:
-        if self.database is None:
-            return metadata.connect(sa.URL.create("sqlite", database=str(data / "metadata.db")))
+    def open_database(self, data: Path, lock: AbstractContextManager[Any]) -> tuple[sa.Engine, str]:
+        """The database at the current schema, and the id that ties it to this folder's files."""
         try:
-            return metadata.connect(sa.make_url(self.database).set(drivername="postgresql+psycopg"))
+            url = sa.make_url(self.database).set(drivername="postgresql+psycopg") if self.database else _sqlite(data)
+            database = metadata.connect(url)
         except ImportError as error:
             raise _lacking("postgres") from error
+        if not (metadata.is_current(database) and _belong_together(database, data)):
+            with lock:
+                metadata.migrate(database)
+                if metadata.get_fact(database, "workspace_id") is None:
+                    _adopt(database, data)
+                if not _belong_together(database, data):
+                    raise NextwatchError(
+                        f"The metadata database is not the one that {data.parent} was written with. Each workspace "
+                        "needs its own. Restore `[store] database`, or give a new workspace an empty database."
+                    )
+        return database, (data / "id").read_text()
 
     def open_online(self, data: Path, workspace_id: str) -> KeyValues:
         if self.online is None:
@@ -46,6 +60,29 @@ class StoreSettings(Settings):
             raise _lacking("redis") from error
         # A copy of a workspace has its own SQLite database, so it must not share the state.
         return Redis(self.online, f"nextwatch:{digest([workspace_id, None if self.database else str(data)])}")
+
+
+def _sqlite(data: Path) -> sa.URL:
+    return sa.URL.create("sqlite", database=str(data / _SQLITE_FILE))
+
+
+def _belong_together(database: sa.Engine, data: Path) -> bool:
+    return (data / "id").exists() and (data / "id").read_text() == metadata.get_fact(database, "workspace_id")
+
+
+def _adopt(database: sa.Engine, data: Path) -> None:
+    """Give an empty database what the workspace has in SQLite, or else a new workspace's id."""
+    if database.dialect.name != "sqlite" and (data / _SQLITE_FILE).exists():
+        embedded = metadata.connect(_sqlite(data))
+        metadata.migrate(embedded)
+        metadata.copy(embedded, database)
+        embedded.dispose()
+        # Left in place, it would pass for current if the setting were removed.
+        (data / _SQLITE_FILE).rename(data / f"{_SQLITE_FILE}.moved")
+    elif not (data / "log").exists():
+        with files.atomic(data / "id") as draft:
+            draft.write_text(uuid.uuid4().hex)
+        metadata.set_fact(database, "workspace_id", (data / "id").read_text())
 
 
 def _lacking(extra: str) -> NextwatchError:

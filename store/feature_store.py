@@ -16,17 +16,21 @@ from nextwatch.store.features.plan import Plan
 from nextwatch.store.ingest.view_files import load_view_files
 from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.online.snapshot import Snapshot
+from nextwatch.store.online.state import OnlineState
 from nextwatch.store.workspace import Workspace
 
 
 class FeatureStore:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.online = workspace.online
         self.models = ModelRegistry(workspace)
         self.fit = lru_cache(maxsize=4)(partial(Fit.load, workspace.fits))
         self._fit_version = lru_cache(maxsize=4)(lambda model: self.models.manifest(model).fit_version)
         self._compile = lru_cache(maxsize=256)(self._compile_plan)
+
+    @property
+    def online(self) -> OnlineState:
+        return self.workspace.online
 
     def definitions(self) -> Definitions:
         return registry.current(self.workspace.database)

@@ -124,6 +124,14 @@ def _make_durable(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def copy(source: sa.Engine, target: sa.Engine) -> None:
+    """Every row, in one transaction."""
+    with source.connect() as reading, target.begin() as writing:
+        for table in schema.sorted_tables:
+            for rows in reading.execute(table.select()).mappings().partitions(1000):
+                writing.execute(table.insert(), [dict(row) for row in rows])
+
+
 def is_current(database: sa.Engine) -> bool:
     with database.connect() as connection:
         return (

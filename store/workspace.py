@@ -1,7 +1,6 @@
 """A workspace: one folder with the settings, the feature definitions and the data."""
 
 import shutil
-import uuid
 from collections.abc import Mapping
 from functools import cached_property
 from importlib import resources
@@ -10,7 +9,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from nextwatch.store import files, metadata
 from nextwatch.store.connections import StoreSettings
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log import Log
@@ -53,11 +51,7 @@ class Workspace:
         # Every writer holds this lock. It is re-entrant, and the system frees it if its holder dies.
         self.lock = FileLock(self.data / "write.lock", is_singleton=True, poll_interval=0.002)
         self._store = StoreSettings.with_environment(self.settings("store"))
-        self.database = self._store.open_database(self.data)
-        if not metadata.is_current(self.database):
-            with self.lock:
-                metadata.migrate(self.database)
-        self.id = self._claim_database()
+        self.database, self.id = self._store.open_database(self.data, self.lock)
         self.log = Log(self.data / "log", self.database, self.lock)
 
     @classmethod
@@ -78,26 +72,3 @@ class Workspace:
 
     def settings(self, section: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
         return read_section(self.root / _SETTINGS_FILE, section, overrides)
-
-    def _claim_database(self) -> str:
-        """The id that ties this folder's files to one database, which alone knows which of them count."""
-        path = self.data / "id"
-        if (
-            not (known := metadata.get_fact(self.database, "workspace_id"))
-            or not path.exists()
-            or path.read_text() != known
-        ):
-            with self.lock:
-                known = metadata.get_fact(self.database, "workspace_id")
-                is_empty = not (self.data / "log").exists()
-                if known is None and is_empty:
-                    known = uuid.uuid4().hex
-                    with files.atomic(path) as draft:
-                        draft.write_text(known)
-                    metadata.set_fact(self.database, "workspace_id", known)
-                if known is None or not path.exists() or path.read_text() != known:
-                    raise NextwatchError(
-                        f"The metadata database is not the one that {self.root} was written with. Each workspace "
-                        "needs its own. Restore `[store] database`, or start a new workspace with an empty database."
-                    )
-        return known

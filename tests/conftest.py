@@ -1,12 +1,14 @@
 import os
 import shutil
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow.compute as pc
 import pytest
-
 import torch
+from helpers import copy_of
+from servers import PostgresServer, RedisServer
 
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store import applying, clock
@@ -81,13 +83,42 @@ def trained(trained_folder, tmp_path):
     return copy_of(trained_folder, tmp_path)
 
 
-def copy_of(folder, parent):
-    return Workspace(shutil.copytree(folder, parent / "workspace"))
-
-
 @pytest.fixture
 def frozen_clock():
     """Time stands still, a minute from now."""
     moment = clock.now() + clock.MINUTE
     with clock.replaced(lambda: moment):
         yield moment
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with closing(RedisServer()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with closing(PostgresServer()) as server:
+        yield server
+
+
+@pytest.fixture
+def use_servers(redis_server, postgres_server):
+    """Point a workspace's folder at Redis, and at an empty PostgreSQL database, which it then moves into."""
+
+    def use_servers(folder):
+        settings = f'[store]\ndatabase = "{postgres_server.new_database()}"\nonline = "{redis_server.url}"\n'
+        (folder / "nextwatch.toml").write_text(settings)
+
+    return use_servers
+
+
+@pytest.fixture
+def on_servers(applied, use_servers, tmp_path):
+    """As `workspace`, on Redis and PostgreSQL."""
+    folder = shutil.copytree(applied, tmp_path / "workspace")
+    use_servers(folder)
+    workspace = Workspace(folder)
+    yield workspace
+    workspace.database.dispose()

@@ -1,5 +1,6 @@
 """A workspace as a Feast user sees it, with a clock that only the test moves."""
 
+import shutil
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -8,6 +9,7 @@ from feast import FeatureStore
 
 from nextwatch.store import feature_store
 from nextwatch.store.ingest import import_rows
+from nextwatch.store.workspace import Workspace
 
 T = datetime(2024, 3, 4, tzinfo=UTC)
 TICK, SECOND, HOUR, DAY = timedelta(microseconds=1), timedelta(seconds=1), timedelta(hours=1), timedelta(days=1)
@@ -55,3 +57,7 @@ class Site:
         (value,) = self.offline([feature], rows).to_arrow()[name].to_pylist()
         assert self.feast.get_online_features([feature], rows).to_dict()[name] == [value]
         return value
+
+
+def copy_of(folder, parent):
+    return Workspace(shutil.copytree(folder, parent / "workspace"))

@@ -50,7 +50,14 @@ def create_app(workspace: Workspace) -> FastAPI:
         recommenders.close()
 
     # FastAPI's documentation pages load scripts from other hosts, so only /openapi.json is served.
-    app = FastAPI(title="nextwatch", version=version("nextwatch"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="nextwatch",
+        version=version("nextwatch"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
     app.add_middleware(Guard)
     for failure in (NextwatchError, RequestValidationError, OSError):
         app.add_exception_handler(failure, _explain)

@@ -141,6 +141,8 @@ class Log:
             "rows": rows,
             "origin": origin,
         }
+        # The folder also tells a workspace with data from a new one.
+        self._folder.mkdir(exist_ok=True)
         with self.database.begin() as connection:
             connection.execute(commits.insert(), record)
             yield connection

@@ -41,6 +41,9 @@ class Lmdb:
         )
         self._environment.reader_check()
 
+    def close(self) -> None:
+        self._environment.close()
+
     @contextmanager
     def reading(self) -> Iterator[_Transaction]:
         with self._environment.begin() as transaction:
@@ -54,8 +57,18 @@ class Lmdb:
             yield _Transaction(transaction)
 
 
-_open: WeakValueDictionary[tuple[int, int, int], Lmdb] = WeakValueDictionary()
+_open: WeakValueDictionary[tuple[int, int], Lmdb] = WeakValueDictionary()
 _opening = threading.Lock()
+
+
+def _close_inherited() -> None:
+    """A handle must not be used after a fork, and the child cannot open its own while it has that one."""
+    for inherited in list(_open.values()):
+        inherited.close()
+    _open.clear()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
 
 
 def open_embedded(folder: Path) -> Lmdb:
@@ -64,5 +77,5 @@ def open_embedded(folder: Path) -> Lmdb:
         folder.mkdir(exist_ok=True)
         file = folder / "data.mdb"
         file.touch()
-        key = (os.getpid(), file.stat().st_dev, file.stat().st_ino)
+        key = (file.stat().st_dev, file.stat().st_ino)
         return _open.get(key) or _open.setdefault(key, Lmdb(folder))

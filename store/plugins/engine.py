@@ -12,7 +12,7 @@ from feast.infra.compute_engines.base import ComputeEngine
 from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import FeastConfigBaseModel
 
-from nextwatch.store.plugins.opening import store_of
+from nextwatch.store.plugins.opening import Opener
 
 
 class LogEngineConfig(FeastConfigBaseModel):
@@ -34,7 +34,8 @@ class LogEngine(ComputeEngine):
     def materialize(
         self, registry: BaseRegistry, tasks: MaterializationTask | list[MaterializationTask], **unused: Any
     ) -> list[MaterializationJob]:
-        store_of(self.repo_config).materialize()
+        store = Opener.of(self.repo_config)()
+        store.materialize()
         return [_Done(task) for task in (tasks if isinstance(tasks, list) else [tasks])]
 
     def update(self, *args: Any, **kwargs: Any) -> None:

@@ -17,7 +17,7 @@ from nextwatch.store.features.definitions import DistributionView
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.ingest.view_files import load_view_files
 from nextwatch.store.plugins.entity_rows import chosen_fit, entity_array, output_name, read_rows
-from nextwatch.store.plugins.opening import store_of
+from nextwatch.store.plugins.opening import Opener
 
 
 class DuckDBOfflineStoreConfig(FeastConfigBaseModel):
@@ -38,7 +38,7 @@ class DuckDBOfflineStore(OfflineStore):
     ) -> RetrievalJob:
         if not isinstance(entity_df, pd.DataFrame) or REQUEST_TIME not in entity_df:
             raise NextwatchError(f"entity_df must be a DataFrame with the join keys and {REQUEST_TIME}.")
-        store = store_of(config)
+        store = Opener.of(config)()
         definitions = store.definitions()
         # Feast adds the inputs of transforms to the refs, and some of those are tables, not values.
         views = {ref: definitions.view_of[definitions.resolve(ref)] for ref in feature_refs}

@@ -12,10 +12,10 @@ from feast.repo_config import FeastConfigBaseModel
 from feast.type_map import feast_value_type_to_python_type
 
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.feature_store import FeatureStore, request_time
+from nextwatch.store.feature_store import request_time
 from nextwatch.store.online.snapshot import Snapshot
 from nextwatch.store.plugins.entity_rows import chosen_fit, output_name, read_rows
-from nextwatch.store.plugins.opening import store_of
+from nextwatch.store.plugins.opening import Opener
 from nextwatch.store.plugins.response import ColumnResponse
 
 
@@ -24,7 +24,7 @@ class WorkspaceOnlineStoreConfig(FeastConfigBaseModel):
 
 
 class WorkspaceOnlineStore(OnlineStore):
-    _store: FeatureStore | None = None
+    _store: Opener | None = None
 
     def get_online_features(  # type: ignore[override]
         self,
@@ -34,8 +34,8 @@ class WorkspaceOnlineStore(OnlineStore):
         full_feature_names: bool = False,
         **unused: Any,
     ) -> OnlineResponse:
-        store = self._store = self._store or store_of(config)
-        given = _by_column(entity_rows)
+        self._store = self._store or Opener.of(config)
+        store, given = self._store(), _by_column(entity_rows)
 
         def answer(snapshot: Snapshot) -> OnlineResponse:
             definitions = snapshot.definitions

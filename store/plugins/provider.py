@@ -13,7 +13,7 @@ from feast.infra.passthrough_provider import PassthroughProvider
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.ingest import import_rows
 from nextwatch.store.plugins import tags
-from nextwatch.store.plugins.opening import store_of
+from nextwatch.store.plugins.opening import Opener
 from nextwatch.store.plugins.source import LogSource
 
 
@@ -22,7 +22,7 @@ class LogProvider(PassthroughProvider):
 
     def __init__(self, config: RepoConfig) -> None:
         super().__init__(config)
-        self._store = store_of(config)
+        self._store = Opener.of(config)
         self._pushed = threading.local()
 
     def ingest_df(self, feature_view: Any, df: pd.DataFrame, field_mapping: Any = None) -> None:
@@ -32,7 +32,7 @@ class LogProvider(PassthroughProvider):
                 'Push the rows that it is computed from: store.push("events", rows).'
             )
         self._pushed.columns = list(df.columns)
-        report = import_rows(self._store.workspace, feature_view.batch_source.table, df, live=True)
+        report = import_rows(self._store().workspace, feature_view.batch_source.table, df, live=True)
         if report.rejected:
             raise NextwatchError(
                 f"{report.rejected:,} of {len(df):,} rows were rejected, and the rest are stored. "

@@ -10,18 +10,17 @@ from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.ingest.view_files import load_view_files
 from nextwatch.store.plugins.compiler import compile_registry
-from nextwatch.store.plugins.opening import store_at
+from nextwatch.store.plugins.opening import Opener
 
 
 class WorkspaceRegistryStore(RegistryStore):
     """It sees each change whole, and can refuse it before anything is stored."""
 
     def __init__(self, registry_config: RegistryConfig, repo_path: Path) -> None:
-        self._store = store_at(repo_path)
-        self._workspace = self._store.workspace
+        self._store = Opener(repo_path)
 
     def get_registry_proto(self) -> Registry:
-        proto = registry.read_proto(self._workspace.database)
+        proto = registry.read_proto(self._store().workspace.database)
         if proto is None:
             raise FileNotFoundError("No features are applied yet.")
         return Registry.FromString(proto)
@@ -36,8 +35,9 @@ class WorkspaceRegistryStore(RegistryStore):
         self._write(Registry(), Definitions())
 
     def _write(self, proto: Registry, definitions: Definitions) -> None:
-        with self._workspace.lock:
-            self._store.models.protect_live(definitions)
-            load_view_files(self._workspace, definitions.stored)
-            registry.write(self._workspace.database, proto.SerializeToString(), definitions)
-            self._store.online.keep_up()
+        store = self._store()
+        with store.workspace.lock:
+            store.models.protect_live(definitions)
+            load_view_files(store.workspace, definitions.stored)
+            registry.write(store.workspace.database, proto.SerializeToString(), definitions)
+            store.online.keep_up()

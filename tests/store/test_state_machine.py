@@ -123,17 +123,16 @@ class Crash(BaseException):
 
 
 class StoreMachine(RuleBasedStateMachine):
-    """`open_workspace(folder)` opens the workspace there, and is called again at each restart."""
-
-    def __init__(self, open_workspace):
+    def __init__(self, use_servers):
         super().__init__()
-        self.open_workspace = open_workspace
         self.now = START
         self.exits = ExitStack()
         self.exits.enter_context(clock.replaced(lambda: self.now))
         self.folder = Path(tempfile.mkdtemp())
         self.exits.callback(shutil.rmtree, self.folder)
         Workspace.create(self.folder).database.dispose()
+        if use_servers:
+            use_servers(self.folder)
         self.open()
         self.serials = count()
         self.sent = []
@@ -143,7 +142,7 @@ class StoreMachine(RuleBasedStateMachine):
         self.agrees = False
 
     def open(self):
-        self.workspace = self.open_workspace(self.folder)
+        self.workspace = Workspace(self.folder)
         self.exits.callback(self.workspace.database.dispose)
         self.store = FeatureStore(self.workspace)
 
@@ -266,6 +265,13 @@ class StoreMachine(RuleBasedStateMachine):
     def materialize(self, rebuild):
         self.workspace.online.materialize(rebuild=rebuild)
 
+    @rule(random=randoms)
+    def compact(self, random):
+        """Twice, so that the second file takes in the first, around an import."""
+        for live in (True, False, True):
+            self.send("events", self.events(random, HOUR), live)
+            self.workspace.log.compactor.run()
+
     @rule()
     def restart(self):
         self.open()
@@ -376,6 +382,7 @@ def assert_same(actual, expected):
             assert got == wanted, f"{name} for {REQUESTS[row % len(REQUESTS)]} at time number {row // len(REQUESTS)}"
 
 
-@pytest.mark.parametrize("open_workspace", [pytest.param(Workspace, id="embedded")])
-def test_both_paths_equal_the_reference_through_any_history(open_workspace):
-    run_state_machine_as_test(lambda: StoreMachine(open_workspace), settings=SETTINGS)
+@pytest.mark.parametrize("backend", ["embedded", "servers"])
+def test_both_paths_equal_the_reference_through_any_history(backend, request):
+    use_servers = request.getfixturevalue("use_servers") if backend == "servers" else None
+    run_state_machine_as_test(lambda: StoreMachine(use_servers), settings=SETTINGS)

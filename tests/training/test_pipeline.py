@@ -3,8 +3,8 @@ from datetime import timedelta
 import pandas as pd
 import pyarrow.compute as pc
 import pytest
-from conftest import copy_of
 from feast import FeatureStore
+from helpers import copy_of
 
 from nextwatch.serving import Recommender, audit
 from nextwatch.store import applying

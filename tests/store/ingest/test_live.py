@@ -1,0 +1,46 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from servers import wait_until
+
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.ingest import LiveWriter
+
+
+def row(user, **columns):
+    return {"user_id": user, "video_id": "v", "timestamp": 1_700_000_000} | columns
+
+
+def together(workspace, batches):
+    """Write the batches from as many threads, all waiting for one commit. Returns their futures."""
+    writer = LiveWriter(workspace)
+    with ThreadPoolExecutor(len(batches)) as pool, writer._turn:
+        futures = []
+        for batch in batches:
+            futures.append(pool.submit(writer.write, "events", batch))
+            wait_until(lambda: len(writer._waiting) == len(futures))
+    return futures
+
+
+def test_batches_that_share_a_commit_each_get_their_own_counts_and_row_numbers(workspace):
+    batches = [[row("a"), row("b")], [row("c"), row("a"), row("d", timestamp="never")], []]
+    reports = [future.result() for future in together(workspace, batches)]
+    assert [(r.accepted, r.duplicates, [e.line for e in r.errors]) for r in reports] == [
+        (2, 0, []),
+        (1, 1, [2]),
+        (0, 0, []),
+    ]
+    assert workspace.log.head() == 1
+
+
+def test_one_callers_mistake_does_not_fail_another(workspace):
+    too_wide = [row("a") | {f"column{n}": n for n in range(300)}]
+    bad, good = together(workspace, [too_wide, [row("b")]])
+    assert good.result().accepted == 1
+    with pytest.raises(NextwatchError, match="more than 256 columns"):
+        bad.result()
+
+
+def test_an_oversized_batch_is_refused(workspace):
+    with pytest.raises(NextwatchError, match="at most 10,000 rows"):
+        LiveWriter(workspace).write("events", [row("a")] * 10_001)
