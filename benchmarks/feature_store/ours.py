@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import timing
 from side import DATA, Side, read, requests
-from workload import BATCH
+from workload import BATCH, EVENTS_A_SECOND, WRITES_A_SECOND
 
 from nextwatch.store import applying
 from nextwatch.store.feature_store import FeatureStore, request_time
@@ -22,7 +22,6 @@ from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.ingest import import_files, import_rows
 from nextwatch.store.workspace import Workspace
 
-EVENTS_A_SECOND, WRITES_A_SECOND = 2_000, 10
 # Each steady write has one impression of this video, so its count tells how many writes a lookup shows.
 MARKER = "marker"
 
@@ -137,6 +136,8 @@ def write_steadily() -> list[float]:
         time.sleep(max(0, start + number / WRITES_A_SECOND - time.monotonic()))
         began_at.append(time.monotonic())
         write(workspace, batch)
+        if time.monotonic() > start + timing.TIMED_SECONDS:
+            break
     return began_at
 
 

@@ -78,9 +78,10 @@ def ingest(bench: Bench) -> Iterator[Row]:
 
 def freshness(bench: Bench) -> Iterator[Row]:
     figures = bench.measure("ours", "embedded", "freshness").figures
-    work = f"From a write to a lookup, at {figures['rate']:,.0f} events a second"
-    yield alone(f"{work}, p50", duration(figures["p50"]))
-    yield alone(f"{work}, p99", duration(figures["p99"]), "under 100 ms", figures["p99"] < 0.1)
+    rate, offered = figures["rate"], workload.EVENTS_A_SECOND
+    yield alone("Events written a second, beside lookups", f"{rate:,.0f}", f"{offered:,}, to 1%", rate > 0.99 * offered)
+    yield alone("From a write to a lookup, p50", duration(figures["p50"]))
+    yield alone("From a write to a lookup, p99", duration(figures["p99"]), "under 100 ms", figures["p99"] < 0.1)
 
 
 def storage(bench: Bench) -> Iterator[Row]:

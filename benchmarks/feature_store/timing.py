@@ -12,7 +12,7 @@ import numpy as np
 Figures = dict[str, float]
 
 FIRST_CALLS = 20
-WARM_UP_CALLS, WARM_UP_SECONDS, TIMED_SECONDS = 500, 2, 25
+WARM_UP_CALLS, WARM_UP_SECONDS, TIMED_SECONDS = 500, 2, 20
 
 
 def settle() -> None:
