@@ -71,7 +71,7 @@ def _belong_together(database: sa.Engine, data: Path) -> bool:
 
 
 def _adopt(database: sa.Engine, data: Path) -> None:
-    """Give an empty database what the workspace has in SQLite, or else a new workspace's id."""
+    """Give an empty database what the workspace has in SQLite, and a new id that no copy of the folder has."""
     if database.dialect.name != "sqlite" and (data / _SQLITE_FILE).exists():
         embedded = metadata.connect(_sqlite(data))
         metadata.migrate(embedded)
@@ -79,10 +79,11 @@ def _adopt(database: sa.Engine, data: Path) -> None:
         embedded.dispose()
         # Left in place, it would pass for current if the setting were removed.
         (data / _SQLITE_FILE).rename(data / f"{_SQLITE_FILE}.moved")
-    elif not (data / "log").exists():
-        with files.atomic(data / "id") as draft:
-            draft.write_text(uuid.uuid4().hex)
-        metadata.set_fact(database, "workspace_id", (data / "id").read_text())
+    elif (data / "log").exists():
+        return
+    with files.atomic(data / "id") as draft:
+        draft.write_text(uuid.uuid4().hex)
+        metadata.set_fact(database, "workspace_id", draft.read_text())
 
 
 def _lacking(extra: str) -> NextwatchError:

@@ -25,7 +25,10 @@ def current(database: sa.Engine) -> Definitions:
 def load(database: sa.Engine, version: str) -> Definitions:
     query = sa.select(metadata.definitions.c.body).where(metadata.definitions.c.version == version)
     with database.connect() as connection:
-        return Definitions.model_validate_json(connection.execute(query).scalar_one())
+        definitions = Definitions.model_validate_json(connection.execute(query).scalar_one())
+    # A later release may hash them differently, and they must keep the name that logged requests know.
+    vars(definitions)["version"] = version
+    return definitions
 
 
 def read_proto(database: sa.Engine) -> bytes | None:

@@ -27,8 +27,7 @@ _MAX_KEY_BYTES = 400
 class ViewCells(Layout):
     def __init__(self, view: StoredView) -> None:
         super().__init__(view)
-        # A changed view gets another prefix, and so is built anew.
-        self.prefix = digest(view.model_dump(mode="json"))
+        self.prefix = prefix_of(view)
         # Many requests read the same videos and channels, and few the same user. Their values are worth
         # remembering, unless the windows move all the time.
         is_steady = all(slot.window is None or slot.window.tile >= MINUTE for slot in self.slots)
@@ -105,6 +104,11 @@ class ViewCells(Layout):
             return owner, cells
         kept, cells = fold.compact(np.cumsum(run_starts(owner, cells["pair"])), cells)
         return owner.take(kept), cells
+
+
+def prefix_of(view: StoredView) -> str:
+    """A changed view gets another, and so is built anew."""
+    return digest(view.model_dump(mode="json"))
 
 
 def unpack(values: Sequence[bytes]) -> Owned:

@@ -5,9 +5,11 @@ from contextlib import suppress
 from typing import TypeVar
 
 from nextwatch.store.features import registry
+from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.log import Log
 from nextwatch.store.online import materialize
+from nextwatch.store.online.cells import prefix_of
 from nextwatch.store.online.head import Head, read_head
 from nextwatch.store.online.kv import KeyValues, Read, StateMoved
 from nextwatch.store.online.snapshot import Memo, Snapshot
@@ -62,8 +64,8 @@ class OnlineState:
 
     def _is_level(self) -> bool:
         head, newest = self.head(), self._log.newest()
-        wanted = (newest.position, newest.stamp, registry.current_version(self._log.database))
-        return head is not None and (head.position, head.stamp, head.definitions) == wanted
+        is_at_end = head is not None and (head.position, head.stamp) == (newest.position, newest.stamp)
+        return head is not None and is_at_end and _holds(head, registry.current(self._log.database))
 
     def _advance(self, rebuild: bool) -> None:
         log, definitions = self._log, registry.current(self._log.database)
@@ -74,11 +76,12 @@ class OnlineState:
                 if head is None or commits is None:
                     kv.drop(b"")
                     materialize.advance(kv, Head(), Memo("", 0, definitions, Vocabulary()), log, log.commits())
-                elif commits or head.definitions != definitions.version:
-                    memo = self._follow(kv, head)
-                    if memo.definitions.version != definitions.version:
-                        memo = Memo("", 0, definitions, memo.vocabulary)
+                elif not _holds(head, definitions):
+                    memo = Memo("", head.update, definitions, Vocabulary())
+                    memo.follow(kv, head)
                     materialize.advance(kv, head, memo, log, commits)
+                elif commits:
+                    materialize.advance(kv, head, self._follow(kv, head), log, commits)
         except BaseException:
             # The vocabulary may have gained terms that were never stored.
             self._memo = self._level_in = None
@@ -92,3 +95,8 @@ class OnlineState:
             memo = self._memo = Memo(build, head.update, definitions, vocabulary)
         memo.follow(kv, head)
         return memo
+
+
+def _holds(head: Head, definitions: Definitions) -> bool:
+    """The prefixes can differ under one version, if another release of nextwatch built the state."""
+    return (head.definitions, head.prefixes) == (definitions.version, tuple(map(prefix_of, definitions.stored)))

@@ -11,7 +11,7 @@ from nextwatch.store.errors import NextwatchError
 
 @pytest.fixture
 def database(tmp_path):
-    database = metadata.connect(f"sqlite:///{tmp_path / 'metadata.db'}")
+    database = metadata.connect(sa.URL.create("sqlite", database=str(tmp_path / "metadata.db")))
     metadata.migrate(database)
     return database
 

@@ -30,7 +30,7 @@ def history(workspace, during=lambda: None):
     return sorted(filter(None, store.online.read(look_up)))
 
 
-def test_the_whole_loop(on_servers, site):
+def test_the_whole_loop(on_servers, site, redis_server):
     for table in ("videos", "users", "events"):
         import_rows(on_servers, table, getattr(site, table))
     train(on_servers, {"retriever.name": "popular", "ranker.max_rounds": 1})
@@ -38,7 +38,8 @@ def test_the_whole_loop(on_servers, site):
         assert [len(recommender.recommend(f"u{n}", 5).items) for n in range(20)] == [5] * 20
     report = audit(on_servers)
     assert (report.requests, report.mismatches) == (20, 0)
-    assert not {"metadata.db", "online"} & {path.name for path in on_servers.data.iterdir()}
+    assert on_servers.database.dialect.name == "postgresql"
+    assert max(map(redis_server.client.hlen, redis_server.client.keys())) > len(site.users)
 
 
 def test_a_request_that_a_write_interrupts_starts_again(on_servers):

@@ -23,7 +23,8 @@ def test_the_online_store_needs_applied_features(tmp_path):
         Workspace.create(tmp_path).online.materialize()
 
 
-def test_a_copy_goes_its_own_way(workspace, tmp_path):
+def test_a_copy_goes_its_own_way(tmp_path, applied):
+    workspace = Workspace(shutil.copytree(applied, tmp_path / "original"))
     import_rows(workspace, "users", [{"user_id": "a"}])
     workspace.online.materialize()
     copy = Workspace(shutil.copytree(workspace.root, tmp_path / "copy"))

@@ -1,6 +1,5 @@
 """The ranking network of Covington, Adams and Sargin (2016), trained by weighted logistic regression."""
 
-import math
 from collections.abc import Iterator
 
 import torch

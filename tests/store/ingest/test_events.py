@@ -24,7 +24,7 @@ def test_stored_rows_have_every_column_with_its_type(site):
     site.rows([event(myScore=1)])
     site.rows([{"video_id": "v", "myScore": 1}], "videos")
     site.rows([{"user_id": "u", "myScore": 1}], "users")
-    for table in COLUMNS:
+    for table in ("events", "videos", "users"):
         db = duck.connect()
         rows = db.sql(f"FROM {site.workspace.log.scan(db, table, 3)}")
         types = dict(zip(rows.columns, map(str, rows.types), strict=True))
@@ -120,6 +120,7 @@ def test_a_batch_posted_twice_and_met_in_an_export_counts_once(site):
     batch = [event("a", watch_seconds=3), event("b", event_id=7)]
     assert site.counts(site.rows(batch, live=True)) == (2, 0, 0)
     assert site.counts(site.rows(batch, live=True)) == (0, 2, 0)
+    site.workspace.log.tidy()
     report = site.files(site.workspace.data / "log" / "events")
     assert (site.counts(report), report.position, site.workspace.log.head()) == ((0, 2, 0), None, 1)
 

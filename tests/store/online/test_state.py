@@ -91,7 +91,7 @@ def test_an_update_that_fails_is_made_with_the_next(store):
     assert read(store, "v") == [0, []]
     with failing_updates(), pytest.raises(OSError):
         watch(store.workspace, "v", "a")
-    assert read(store, "v") == [0, []]
+    assert store.online.head().position == 0
     watch(store.workspace, "v", "b")
     assert read(store, "v") == read(FeatureStore(Workspace(store.workspace.root)), "v") == [2, ["a", "b"]]
 
