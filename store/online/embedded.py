@@ -1,6 +1,7 @@
 """The embedded key-value store: LMDB, which the processes of one machine share through memory."""
 
 import os
+import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import lmdb
 
 # Address space, not disk: the file grows only as it fills.
 _MAP_BYTES = 2**39
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class _Transaction:
@@ -34,11 +36,8 @@ class _Transaction:
 class Lmdb:
     incarnation = ""
 
-    def __init__(self, folder: Path) -> None:
-        # Without metasync a power cut can lose the last write, which the log then replays.
-        self._environment = lmdb.open(
-            str(folder), map_size=_MAP_BYTES, metasync=False, readahead=False, max_readers=1024
-        )
+    def __init__(self, folder: Path, *, sync: bool) -> None:
+        self._environment = lmdb.open(str(folder), map_size=_MAP_BYTES, sync=sync, readahead=False, max_readers=1024)
         self._environment.reader_check()
 
     def close(self) -> None:
@@ -71,11 +70,19 @@ def _close_inherited() -> None:
 os.register_at_fork(after_in_child=_close_inherited)
 
 
-def open_embedded(folder: Path) -> Lmdb:
-    """LMDB allows one handle on a database in each process."""
+def open_embedded(parent: Path) -> Lmdb:
+    """LMDB allows one handle on a database in each process.
+
+    The state is derived, so writes do not wait for the disk. That survives the death of any process but
+    not of the machine, so each boot has a folder of its own, and builds the state again from the log.
+    """
+    boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
+    folder = parent / (boot or "synced")
     with _opening:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        for earlier in set(parent.iterdir()) - {folder}:
+            shutil.rmtree(earlier, ignore_errors=True)
         file = folder / "data.mdb"
         file.touch()
         key = (file.stat().st_dev, file.stat().st_ino)
-        return _open.get(key) or _open.setdefault(key, Lmdb(folder))
+        return _open.get(key) or _open.setdefault(key, Lmdb(folder, sync=boot is None))
