@@ -136,7 +136,9 @@ def from_values(name: str, values: Any, dtype: DType) -> Column:
             import pandas as pd
 
             values = (
-                values if isinstance(values, pa.ChunkedArray) else pd.to_datetime(values, utc=True, format="ISO8601")
+                values
+                if isinstance(values, pa.ChunkedArray)
+                else pd.to_datetime(values, utc=True, format="ISO8601", cache=False)
             )
         arrow = values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
         return from_arrow(

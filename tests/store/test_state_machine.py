@@ -322,7 +322,9 @@ class StoreMachine(RuleBasedStateMachine):
 
         # Other times in the same join put several requests on each key, as training does.
         times = [at, edge, *(self.now // TILE * TILE + shift for shift in (-2 * HOUR, -TILE + 1, HOUR))]
-        offline = self.store.join(plan, entity_rows(times), Fit())
+        # The final replay joins in one part, and this in three, as a join of millions of rows does.
+        with mock.patch("nextwatch.store.features.offline._PART_ROWS", len(REQUESTS) * len(times) // 3):
+            offline = self.store.join(plan, entity_rows(times), Fit())
         assert_same(plain(offline), self.expected(position, times))
         assert_same(bits(online), bits(columns.take(offline, slice(len(REQUESTS)))))
         assert_same(bits(online_at_edge), bits(columns.take(offline, slice(len(REQUESTS), 2 * len(REQUESTS)))))
