@@ -1,19 +1,27 @@
 """The whole loop on a simulated site."""
 
+from __future__ import annotations
+
 import logging
 import shlex
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nextwatch.cli import options, output, predictions
+from nextwatch.store import clock
+
+if TYPE_CHECKING:
+    from nextwatch.serving import Recommendation
+    from nextwatch.simulator import Simulation
+    from nextwatch.store.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
-_REQUESTS = 200
+_USERS, _K = 200, 5
 
 
 def demo(
@@ -22,7 +30,7 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Simulate a video site, then import, train, recommend and audit."""
-    from nextwatch.store import applying, census
+    from nextwatch.store import applying
     from nextwatch.store.ingest import import_rows
 
     names = (context.obj / ("nextwatch-demo" + f"-{n}" * (n > 1)) for n in count(1))
@@ -38,26 +46,47 @@ def demo(
     import_rows(workspace, "events", site.events)
     manifest = training.train(workspace)
 
-    logger.info("Serving %d requests", _REQUESTS)
-    users = site.users["user_id"].to_pylist()[:_REQUESTS]
-    with serving.Recommender(workspace) as recommender:
-        answers = {user: recommender.recommend(user, 5, explain=True) for user in users}
+    logger.info("Recommending for %d users", _USERS)
+    users = site.users["user_id"].to_pylist()[:_USERS]
+    # With only k candidates, the ranker has nothing to choose from.
+    with serving.Recommender(workspace) as both, serving.Recommender(workspace, {"candidates": _K}) as first:
+        answers = {user: both.recommend(user, _K, explain=True) for user in users}
+        retrieved = {user: first.recommend(user, _K) for user in users}
+    metrics = manifest.metrics | {"truth": _true_worth(site, {"retriever": retrieved, "both_stages": answers})}
     report = serving.audit(workspace)
 
-    histories = {user: (a.items[0].features or {})["user_history:watched_ids"] for user, a in answers.items()}
-    shown = [user for user in users if len(histories[user]) >= 10][:2]
+    examples = dict([(user, answer) for user, answer in answers.items() if len(_history(answer)) >= 10][:2])
     if json:
-        examples = {user: answers[user].to_dict() for user in shown}
-        result = {"workspace": workspace.root, "model": manifest.id, "metrics": manifest.metrics}
-        output.as_json(result | {"recommendations": examples, "audit": asdict(report)})
+        result = {"workspace": workspace.root, "model": manifest.id, "metrics": metrics, "audit": asdict(report)}
+        output.as_json(result | {"recommendations": {user: answer.to_dict() for user, answer in examples.items()}})
     else:
-        for user in shown:
-            latest = "".join(f"\n  {title}" for title in census.titles(workspace, histories[user][-3:]).values())
-            predictions.show_recommendation(
-                workspace, f"{user} lately watched:{latest}\n\nUp next", answers[user], False
-            )
-        output.metrics(manifest.metrics)
+        for user, answer in examples.items():
+            _show(workspace, user, answer)
+        output.metrics(metrics)
         output.say("\nThese figures are from simulated data.")
         predictions.show_audit(report)
-        output.say(f"\nTry: nextwatch -C {shlex.quote(str(folder))} recommend {shown[0]} -k 3 --explain")
+        output.say(f"\nTry: nextwatch -C {shlex.quote(str(folder))} recommend {users[0]} -k 3 --explain")
     raise typer.Exit(1 if report.mismatches else 0)
+
+
+def _true_worth(site: Simulation, systems: dict[str, dict[str, Recommendation]]) -> dict[str, dict[str, float | None]]:
+    catalogue = site.videos["video_id"].to_pylist()
+    pairs = {"any_video": [(user, video) for user in systems["retriever"] for video in catalogue]}
+    for name, answers in systems.items():
+        pairs[name] = [(user, item.video_id) for user, answer in answers.items() for item in answer.items]
+    table: dict[str, dict[str, float | None]] = {}
+    for name, shown in pairs.items():
+        clicks, seconds = site.site.truth([user for user, _ in shown], [video for _, video in shown], clock.now())
+        table[name] = {"seconds_per_impression": float(seconds.mean()), "click_rate": float(clicks.mean())}
+    return table
+
+
+def _history(answer: Recommendation) -> list[str]:
+    return (answer.items[0].features or {})["user_history:watched_ids"]
+
+
+def _show(workspace: Workspace, user: str, answer: Recommendation) -> None:
+    from nextwatch.store import census
+
+    latest = "".join(f"\n  {title}" for title in census.titles(workspace, _history(answer)[-3:]).values())
+    predictions.show_recommendation(workspace, f"{user} lately watched:{latest}\n\nUp next", answer, explain=False)

@@ -18,6 +18,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _TITLES = {
     "next_watch": "Placing each user's next watch among all videos, in the test period",
     "watch_time": "Predicting the watch time of impressions, in the test period",
+    "truth": "The true worth of each user's top five, which only a simulator knows",
     "clicks": "Predicting the clicks on impressions, in the test period",
 }
 

@@ -57,9 +57,10 @@ class Recommender:
     Close it, or use it in a `with` block, so that its last requests reach the feature log.
     """
 
-    def __init__(self, workspace: Workspace | str | Path) -> None:
+    def __init__(self, workspace: Workspace | str | Path, settings: Mapping[str, Any] | None = None) -> None:
+        """`settings` are laid over the workspace's `[serve]` section."""
         workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-        self._settings = ServeSettings.parse(workspace.settings("serve"), "serve.")
+        self._settings = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
         self._store = FeatureStore(workspace)
         self._live = LiveModel(self._store, self._store.models.load(), self._store.definitions())
         self._checked = monotonic()

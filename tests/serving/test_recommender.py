@@ -54,8 +54,7 @@ def test_a_write_by_another_process_shows_in_the_next_request(recommender, train
 
 
 def test_a_user_who_has_watched_all_the_nearest_videos_still_gets_k(trained):
-    (trained.root / "nextwatch.toml").write_text("[serve]\ncandidates = 10\n")
-    with Recommender(trained) as recommender:
+    with Recommender(trained, {"candidates": 10}) as recommender:
         everything = videos(recommender.recommend("keen", 1000))
         watch(trained, "keen", everything[7:])
         assert set(videos(recommender.recommend("keen", 5))) < set(everything[:7])
