@@ -80,13 +80,7 @@ class History:
 
     def scan(self, table: Table, columns: Iterable[str] = (), after: int = 0) -> str:
         """Rows as they were stored. Any of `columns` that none of them has is NULL."""
-        rows = self.log.scan(self.db, table, self.position, after)
-        stored = dict.fromkeys(_TOKENS.get(column, column) for column in columns)
-        own = [column for column in stored if column not in COLUMNS[table]]
-        if not own:
-            return rows
-        nulls = ", ".join(f"NULL::VARCHAR AS {duck.name(column)}" for column in own)
-        return f"(FROM {rows} UNION ALL BY NAME SELECT {nulls} WHERE false)"
+        return with_columns(self.log.scan(self.db, table, self.position, after), table, columns)
 
     def rows(self, view: StoredView, after: int = 0) -> str:
         """The history that a view reads, or that which the commits after `after` alone would make."""
@@ -115,6 +109,12 @@ class History:
             query = f"SELECT 1 FROM {stored} WHERE playback_id IS NOT NULL LIMIT 1"
             self._has_playbacks[stored] = bool(self.db.execute(query).fetchall())
         return self._has_playbacks[stored]
+
+
+def with_columns(rows: str, table: Table, columns: Iterable[str]) -> str:
+    stored = dict.fromkeys(_TOKENS.get(column, column) for column in columns)
+    nulls = [f"NULL::VARCHAR AS {duck.name(column)}" for column in stored if column not in COLUMNS[table]]
+    return f"(FROM {rows} UNION ALL BY NAME SELECT {', '.join(nulls)} WHERE false)" if nulls else rows
 
 
 def key_column(table: Table, key: Key) -> str:

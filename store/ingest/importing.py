@@ -90,8 +90,8 @@ def _commit(
         arrival = Arrival.at(workspace, commit, live)
         log, last = workspace.log, commit.position - 1
         if table == "events":
-            may_repeat = not live or log.identities.may_have_any(db, "staged", last)
-            rows = events.sift(db, columns, log.scan(db, table, last) if may_repeat else None, arrival)
+            stored = log.scan_like(db, last, "_identity", "staged") if live else log.scan(db, table, last)
+            rows = events.sift(db, columns, stored, arrival)
         else:
             rows = catalogue.sift(db, table, columns, log.scan(db, table, last), arrival)
         read, dropped, rejected = duck.row(

@@ -4,6 +4,6 @@ An import is a Parquet file of its own. Live rows go to an inbox in the metadata
 transaction as their commit, and are later compacted into Parquet.
 """
 
-from nextwatch.store.log.commits import Commit, Log
+from nextwatch.store.log.commits import LIVE, Commit, Log
 
-__all__ = ["Commit", "Log"]
+__all__ = ["LIVE", "Commit", "Log"]

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from nextwatch.store import clock, duck, files
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log.compaction import Compactor
-from nextwatch.store.log.identities import IdentityIndex
+from nextwatch.store.log.index import EventIndex, Indexed
 from nextwatch.store.log.pieces import Locator, Pieces, serialised, write_segment
 from nextwatch.store.metadata import commits, inbox, segments
 from nextwatch.store.tables import Table
@@ -36,7 +36,7 @@ class Log:
         self.lock = lock
         self._folder = folder
         self._locator = Locator(folder, database)
-        self.identities = IdentityIndex(self._locator)
+        self._index = EventIndex()
         self.compactor = Compactor(folder, database, lock, self._locator)
 
     def newest(self) -> Commit:
@@ -64,9 +64,15 @@ class Log:
 
         It has every known and bookkeeping column, and the users' own columns that these rows have.
         """
-        pieces = self._locator.find(table, upto, after)
-        within = f"WHERE _position > {after} AND _position <= {upto}" if pieces.files else ""
-        return f"(FROM ({pieces.select(db, table)}) {within})"
+        return _between(db, self._locator.find(table, upto, after), table, upto, after)
+
+    def scan_like(self, db: duck.Connection, upto: int, column: Indexed, rows: str) -> str | None:
+        """As `scan`, of at least the events that share a value of the column with `rows`; None if none does.
+
+        Callers hold the write lock.
+        """
+        pieces = self._index.narrow(db, self._locator.find("events", upto), column, rows)
+        return _between(db, pieces, "events", upto, 0) if pieces.files or pieces.batches else None
 
     @contextmanager
     def writing(self) -> Iterator[Commit]:
@@ -110,10 +116,10 @@ class Log:
         self._locator.remember(commit.position, batch)
 
     def tidy(self) -> None:
-        """Compact the inbox now, and drop the index of identities, which is made again when it is needed."""
+        """Compact the inbox now, and drop the index of events, which is made again when it is needed."""
         self.compactor.run()
         with self.lock:
-            self.identities.clear(self._folder)
+            self._index.clear(self._folder)
 
     def undo(self, position: int) -> sa.Row[Any]:
         """Hide an import from every later position, and return it. Earlier requests can still be recomputed."""
@@ -146,6 +152,10 @@ class Log:
         with self.database.begin() as connection:
             connection.execute(commits.insert(), record)
             yield connection
+
+
+def _between(db: duck.Connection, pieces: Pieces, table: Table, upto: int, after: int) -> str:
+    return f"(FROM ({pieces.select(db, table)}) WHERE _position > {after} AND _position <= {upto})"
 
 
 def _positioned(rows: str, commit: Commit) -> str:

@@ -1,5 +1,6 @@
 """Where the log's rows are: in Parquet segments, or still in the inbox."""
 
+import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ class Pieces(NamedTuple):
             paths = ", ".join(map(duck.path, self.files))
             queries.append(f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false)")
         if self.batches:
-            name = f"inbox_{min(self.batches)}_{max(self.batches)}"
+            name = f"inbox_{hashlib.sha256(repr(list(self.batches)).encode()).hexdigest()[:16]}"
             # Arrow carries a UUID as text.
             uuids = ", ".join(f"{column}::UUID AS {column}" for column, kind in kinds.items() if kind == "UUID")
             db.register("batches", pa.concat_tables(self.batches.values(), promote_options="default"))

@@ -8,15 +8,16 @@ import pyarrow as pa
 
 from nextwatch.store import duck
 from nextwatch.store.clock import NEVER
+from nextwatch.store.features.definitions import Key
 from nextwatch.store.features.folds import CELL
-from nextwatch.store.features.history import PLAYBACK, History
+from nextwatch.store.features.history import PLAYBACK, History, with_columns
 from nextwatch.store.features.vocabulary import Vocabulary
-from nextwatch.store.log import Log
+from nextwatch.store.log import LIVE, Log
 from nextwatch.store.online.cells import Owned, ViewCells, pack, unpack
 from nextwatch.store.online.head import Head, change_record, term_records
 from nextwatch.store.online.kv import Write
 from nextwatch.store.online.snapshot import Memo
-from nextwatch.store.tables import ID_COLUMN, Table
+from nextwatch.store.tables import ID_COLUMN
 
 _BATCH_ROWS, _FEW_ROWS = 500_000, 20_000
 _NEVER_COMPACTED_BELOW = 16 * CELL.itemsize
@@ -83,19 +84,15 @@ class _Update:
             elif table in tables:
                 self.add(view, view.select(self._history.rows(view.view, after=before.position)))
         if over_events:
-            self._apply_events(over_events, before, tables, sum(commit.rows for commit in commits) <= _FEW_ROWS)
+            self._apply_events(over_events, before, commits)
 
-    def _apply_events(self, views: Sequence[ViewCells], before: History, tables: set[Table], few: bool) -> None:
-        history = self._history
+    def _apply_events(self, views: Sequence[ViewCells], before: History, commits: Sequence[Any]) -> None:
+        history, few = self._history, sum(commit.rows for commit in commits) <= _FEW_ROWS
         columns = [column for view in views for column in view.view.columns]
         keys = [key for view in views for key in view.view.keys]
         stored = history.scan("events", columns, after=before.position)
-
-        # New rows can revise old events: a progress report its playback, and a catalogue row their channel.
-        causes = [self._is_recatalogued(key.table, before) for key in keys if key.table and key.table in tables]
-        if history.has_playbacks(stored):
-            causes.append(f"({PLAYBACK}) IN (SELECT {PLAYBACK} FROM {stored} WHERE playback_id IS NOT NULL)")
-        if causes and self._keep("old", f"{before.scan('events', columns)} WHERE {' OR '.join(set(causes))}"):
+        revised = self._revised(before, stored, keys, commits)
+        if revised and self._keep("old", with_columns(revised, "events", columns)):
             self._keep("was", _current(before.events("(FROM old)", keys, few=few)))
             self._keep("now", _current(history.events(f"(FROM old UNION ALL BY NAME FROM {stored})", keys, few=few)))
             for view in views:
@@ -106,9 +103,20 @@ class _Update:
             for view in views:
                 self.add(view, view.select(_current(history.events(stored, view.view.keys))))
 
-    def _is_recatalogued(self, table: Table, before: History) -> str:
-        owner = ID_COLUMN[table]
-        return f"{owner} IN (SELECT {owner} FROM {self._history.scan(table, after=before.position)})"
+    def _revised(self, before: History, new: str, keys: Sequence[Key], commits: Sequence[Any]) -> str | None:
+        """The old events that new rows may revise: a progress report its playback, a catalogue row their channel."""
+        causes = []
+        for table in {key.table for key in keys if key.table}:
+            if origins := {commit.origin for commit in commits if commit.table_name == table}:
+                # A live edit holds only from its commit, unless it is the first row of its id.
+                rows = self._history.scan(table, after=before.position)
+                reaching_back = f"{rows} WHERE received_at IS NULL" if origins == {LIVE} else rows
+                causes.append(f"{ID_COLUMN[table]} IN (SELECT {ID_COLUMN[table]} FROM {reaching_back})")
+        old = before.scan("events") if causes else None
+        if self._history.has_playbacks(new):
+            causes.append(f"({PLAYBACK}) IN (SELECT {PLAYBACK} FROM {new} WHERE playback_id IS NOT NULL)")
+            old = old or before.log.scan_like(self._db, before.position, "playback_id", new)
+        return old and f"(FROM {old} WHERE {' OR '.join(causes)})"
 
     def _add_together(self, views: Sequence[ViewCells], rows: str) -> None:
         """As `add` for each view, in one query: for a few rows, planning a query takes longer than running it."""
