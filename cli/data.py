@@ -86,7 +86,7 @@ def undo(
     if json:
         return output.as_json({"import": number, "rows": rows})
     output.say(f"Took back the {rows:,} rows of import {number}.")
-    return output.say("If a later import counted any of them as duplicates, run that import again.")
+    return output.say("If a later import or live write repeated any of them, those are gone too: send them again.")
 
 
 def status(context: typer.Context, json: options.Json = False) -> None:

@@ -110,16 +110,22 @@ def _batches(paths: Sequence[Path]) -> Iterator[tuple[list[Path], list[pa.Table]
 def _compare(store: FeatureStore, logged: pa.Table, examples: list[str]) -> tuple[Ints, Ints]:
     """For each request, how many values it has, and how many mismatches."""
     definitions = registry.load(store.workspace.database, logged["definitions_version"][0].as_py())
-    times = logged[f"request.{REQUEST_TIME}"].cast(pa.int64()).to_numpy()
+    positions, times = logged["position"].to_numpy(), logged[f"request.{REQUEST_TIME}"].cast(pa.int64()).to_numpy()
     values, mismatches = np.zeros(len(logged), np.int64), np.zeros(len(logged), np.int64)
-    commits = store.workspace.log.commits()
-    for position, members, as_of in share_joins(commits, definitions, logged["position"].to_numpy(), times):
-        comparison = _Comparison(store, logged.take(members), position, as_of)
-        values[members] = comparison.values
-        for feature, wrong in comparison.mismatches():
-            mismatches[members] += wrong
-            for request in members[wrong > 0][: max(_EXAMPLES - len(examples), 0)]:
-                examples.append(f"{definitions.ref(feature)} in request {logged['request_id'][request]}")
+    commits, doubted = store.workspace.log.commits(), np.arange(len(logged))
+    for hopeful in (True, False):
+        mismatches[:] = 0
+        for position, group, as_of in share_joins(
+            commits, definitions, positions[doubted], times[doubted], hopeful=hopeful
+        ):
+            members = doubted[group]
+            comparison = _Comparison(store, logged.take(members), position, as_of)
+            values[members] = comparison.values
+            for feature, wrong in comparison.mismatches():
+                mismatches[members] += wrong
+                for request in members[wrong > 0][: 0 if hopeful else _EXAMPLES - len(examples)]:
+                    examples.append(f"{definitions.ref(feature)} in request {logged['request_id'][request]}")
+        doubted = np.flatnonzero(mismatches)
     return values, mismatches
 
 

@@ -11,6 +11,7 @@ from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.spelling import respelled
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
@@ -29,14 +30,16 @@ class LiveModel:
         self.definitions = definitions
         self.plan = store.plan(definitions, bundle.manifest.features)
         self.user_plan = store.plan(definitions, [f for f in self.plan.features if f not in self.plan.by_video])
-        self.video_plan = store.plan(definitions, [f for f in self.plan.features if f in self.plan.by_video])
         self.filter_plan = store.plan(definitions, definitions.service("filters"))
+        # With the filters' features, so that the audit covers those too.
+        by_video = [feature for feature in self.plan.features if feature in self.plan.by_video]
+        self.video_plan = store.plan(definitions, [*by_video, *self.filter_plan.features])
 
     def context(self, given: Mapping[str, Any]) -> Columns:
         """From a list of values for each column. What is left out is what training usually had, or missing."""
         usual = self.bundle.manifest.usual_context
         return {
-            name: columns.from_values(name, given.get(name, [usual.get(name)]), dtype)
+            name: respelled(name, columns.from_values(name, given.get(name, [usual.get(name)]), dtype))
             for name, dtype in self.definitions.request_columns.items()
             if name in given or dtype not in ("int64", "bool")
         }

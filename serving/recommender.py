@@ -18,6 +18,7 @@ from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.plan import Plan
+from nextwatch.store.features.spelling import spelled
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.stages import best
 from nextwatch.store.online.snapshot import Snapshot
@@ -157,7 +158,7 @@ def _items(request: LoggedRequest, source: str, explain: bool) -> list[Item]:
 
 
 def _id(name: str, value: str | int) -> str:
-    text = str(value)
-    if value is None or not 0 < len(text.encode()) <= MAX_ID_BYTES:
+    text = None if value is None else spelled(name, str(value))
+    if text is None or len(text.encode(errors="replace")) > MAX_ID_BYTES:
         raise NextwatchError(f"A {name} must have from 1 to {MAX_ID_BYTES} bytes.")
     return text

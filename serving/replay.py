@@ -8,10 +8,11 @@ import numpy as np
 from nextwatch.store.clock import BEGINNING, NEVER
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.folds import Ints
+from nextwatch.store.log import LIVE
 
 
 def share_joins(
-    commits: Sequence[Any], definitions: Definitions, positions: Ints, times: Ints
+    commits: Sequence[Any], definitions: Definitions, positions: Ints, times: Ints, *, hopeful: bool
 ) -> Iterator[tuple[int, Ints, Ints]]:
     """Group snapshots (position, time). Yields a position, the snapshots' numbers, and a time for each.
 
@@ -20,8 +21,12 @@ def share_joins(
     Where each commit is received after all before it, time alone tells the positions apart. A commit
     that was in flight during a request is hidden by joining just as that commit was received, unless
     a window moved in between. A commit that reaches into the past starts a new group.
+
+    A live commit of videos or users does so only for the ids that it introduces, which few requests have
+    met. If `hopeful`, it is taken not to, and a request that then differs has to be joined again without.
     """
-    first = np.array([BEGINNING, *(commit.first_received for commit in commits), NEVER])
+    starts = (c.committed_at if hopeful and c.origin == LIVE else c.first_received for c in commits)
+    first = np.array([BEGINNING, *starts, NEVER])
     horizon = np.maximum.accumulate([BEGINNING, *(commit.last_received for commit in commits)])
     era = np.cumsum(np.append(False, first[1:-1] <= horizon[:-1]))
     # Positions count from 1 with no gaps, so they index these arrays.

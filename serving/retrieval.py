@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.features.columns import Columns
+from nextwatch.store.features.definitions import FILTERS
 from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.stages import best
@@ -25,5 +26,5 @@ def retrieve(videos: Embedding, user: NDArray[np.float32], count: int, filters: 
 
 def may_be_shown(filters: Columns, rows: int) -> NDArray[np.bool_]:
     """By the service `filters`. A video that does not say whether it is available, is."""
-    watched, available = (np.asarray(filters.get(name, np.nan)) for name in ("times_watched", "available"))
+    watched, available = (np.asarray(filters.get(name, np.nan)) for name in FILTERS)
     return np.broadcast_to(~(watched > 0) & (available != 0), rows)

@@ -15,9 +15,12 @@ class Replay:
 
     def __init__(self, watches: Samples) -> None:
         users = watches.texts("user_id")
-        order = np.argsort(users.codes, kind="stable")
+        videos, by_arrival = watches.texts("video_id"), watches.numbers(RECEIVED).argsort()
+        pairs = users.codes.astype(np.int64) * len(videos.vocabulary) + videos.codes
+        # Each user's first watch of each video, by user.
+        order = by_arrival[np.unique(pairs[by_arrival], return_index=True)[1]]
         self._users = users.codes[order]
-        self._videos = watches.texts("video_id")[order]
+        self._videos = videos[order]
         self._received = watches.numbers(RECEIVED)[order]
 
     def retrieve(self, retriever: Retriever, watches: Samples, count: int) -> tuple[Texts, NDArray[np.bool_]]:

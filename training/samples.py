@@ -121,18 +121,18 @@ class SampleSource:
             SELECT video_id, min(since) FROM (
                 SELECT video_id, coalesce(epoch_us(min(published_at)), {BEGINNING}) AS since
                 FROM {self._history.scan("videos")} GROUP BY video_id
-                UNION ALL SELECT video_id, _happened FROM {self._events} WHERE video_id IS NOT NULL)
+                UNION ALL SELECT video_id, _began FROM {self._events} WHERE video_id IS NOT NULL)
             GROUP BY video_id ORDER BY video_id"""
         return self._history.db.execute(query).fetchall()
 
     def _read(self, rows: str, numbers: dict[str, str]) -> Samples:
         context = [f"{history.value('events', n, dtype)} AS {duck.name(n)}" for n, dtype in self._context.items()]
-        selected = [*self._ids, "_happened", *context, *(f"{sql} AS {name}" for name, sql in numbers.items())]
-        query = f"SELECT {', '.join(selected)} FROM ({rows}) ORDER BY _happened, _tie"
+        selected = [*self._ids, "_began", *context, *(f"{sql} AS {name}" for name, sql in numbers.items())]
+        query = f"SELECT {', '.join(selected)} FROM ({rows}) ORDER BY _began, _tie"
         table = self._history.db.sql(query).to_arrow_table()
         return Samples(
             {name: columns.texts_from_arrow(table[name], ids) for name, ids in self._ids.items()}
-            | {REQUEST_TIME: columns.from_arrow(table["_happened"], "time")}
+            | {REQUEST_TIME: columns.from_arrow(table["_began"], "time")}
             | {name: columns.from_arrow(table[name], dtype) for name, dtype in self._context.items()}
             | {name: table[name].to_numpy() for name in numbers}
         )

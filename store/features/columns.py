@@ -155,6 +155,8 @@ def _as_text(value: Any) -> str | None:
     except TypeError:
         # Only pandas' NA has no truth value.
         return None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

@@ -14,6 +14,9 @@ from nextwatch.store.features.aggregations import AnyAggregation, Latest
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.tables import ID_COLUMN, Table
 
+# The features that the scorer acts on, which the service `filters` can list.
+FILTERS = ("times_watched", "available")
+
 
 class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

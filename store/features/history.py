@@ -5,6 +5,8 @@ Besides its own columns, each row of history has these, in microseconds where th
 - `_happened`: what windows and "latest" go by. `_tie` orders rows that happened together.
 - `_received`: a request sees the row only after this.
 - `_superseded`: a request sees the row only up to and including this.
+- `_began`, of an event: `_happened`, or when it was first heard of if a client's clock ran ahead.
+  A request at this time sees nothing of it.
 """
 
 from collections.abc import Iterable
@@ -147,7 +149,7 @@ def _look_up(events: str, known: str, table: Table, column: str) -> str:
                    lead(_received, 1, {NEVER}) OVER (PARTITION BY {owner} ORDER BY _happened, _tie) AS until
             FROM {known} WHERE {duck.name(column)} IS NOT NULL
         ) spell ON e.{owner} = spell.{owner}
-            AND least(e._happened, e._received) > since AND least(e._happened, e._received) <= until)"""
+            AND least(e._happened, e._received) > spell.since AND least(e._happened, e._received) <= spell.until)"""
 
 
 def _split_outcomes(stored: str) -> str:
@@ -158,6 +160,7 @@ def _split_outcomes(stored: str) -> str:
         return f"""
             SELECT * REPLACE ({event} AS event, {seconds} AS watch_seconds),
                    epoch_us(timestamp) AS _happened, epoch_us({received}) AS _received,
+                   epoch_us(least(timestamp, received_at)) AS _began,
                    ((_identity::UHUGEINT >> 76)::BIGINT << 10) + {rank << 8} AS _tie
             FROM {stored} WHERE {where}"""
 
@@ -178,7 +181,8 @@ def _merge_playbacks(events: str) -> str:
         UNION ALL
         SELECT * REPLACE (
                    max(watch_seconds) OVER so_far AS watch_seconds, min(timestamp) OVER so_far AS timestamp,
-                   min(_happened) OVER so_far AS _happened, first(_tie) OVER so_far AS _tie),
+                   min(_happened) OVER so_far AS _happened, min(_began) OVER so_far AS _began,
+                   first(_tie) OVER so_far AS _tie),
                lead(_received, 1, {NEVER}) OVER so_far
         FROM {events} WHERE {report}
         WINDOW so_far AS (PARTITION BY {PLAYBACK} ORDER BY _received, _tie ROWS UNBOUNDED PRECEDING))"""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
@@ -24,6 +25,7 @@ class Vocabulary:
         self._terms: NDArray[np.object_] = np.full(1, None)
         self._hashes: NDArray[np.uint64] = np.zeros(1, np.uint64)
         self._translations: WeakKeyDictionary[Vocabulary, NDArray[np.int32]] = WeakKeyDictionary()
+        self._growing = threading.Lock()
         self.add(terms)
 
     def __len__(self) -> int:
@@ -34,11 +36,12 @@ class Vocabulary:
         return terms
 
     def add(self, terms: Iterable[str]) -> None:
-        new = [term for term in dict.fromkeys(terms) if term not in self._codes]
-        start, stop = len(self), len(self) + len(new)
-        self._terms = with_room(self._terms, stop, None)
-        self._terms[start:stop] = new
-        self._codes.update(zip(new, range(start, stop), strict=True))
+        with self._growing:
+            new = [term for term in dict.fromkeys(terms) if term not in self._codes]
+            start, stop = len(self), len(self) + len(new)
+            self._terms = with_room(self._terms, stop, None)
+            self._terms[start:stop] = new
+            self._codes.update(zip(new, range(start, stop), strict=True))
 
     def encode(self, terms: Sequence[str | None]) -> NDArray[np.int32]:
         """ABSENT for None and for an unknown text."""

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from nextwatch.store.errors import NextwatchError, Unavailable
@@ -20,6 +21,11 @@ class _Batch:
     table: Table
     rows: Sequence[Any]
     report: Future[ImportReport] = field(default_factory=Future)
+
+    @cached_property
+    def shape(self) -> tuple[Table, set[str]]:
+        """What a column name means depends on the others beside it, so only batches of one shape share a commit."""
+        return self.table, {name for row in self.rows if isinstance(row, dict) for name in row}
 
 
 class LiveWriter:
@@ -42,12 +48,14 @@ class LiveWriter:
         return batch.report.result()
 
     def _next_group(self) -> list[_Batch]:
-        """The longest-waiting batch, and those after it that fit in its commit."""
-        group = [self._waiting.pop(0)]
-        room = MAX_BATCH_ROWS - len(group[0].rows)
-        while self._waiting and self._waiting[0].table == group[0].table and len(self._waiting[0].rows) <= room:
-            group.append(self._waiting.pop(0))
-            room -= len(group[-1].rows)
+        """The longest-waiting batch, and those that can share its commit."""
+        group: list[_Batch] = []
+        room = MAX_BATCH_ROWS
+        for batch in list(self._waiting):
+            if not group or (batch.shape == group[0].shape and len(batch.rows) <= room):
+                self._waiting.remove(batch)
+                group.append(batch)
+                room -= len(batch.rows)
         return group
 
     def _commit(self, group: list[_Batch]) -> None:

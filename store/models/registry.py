@@ -70,6 +70,8 @@ class ModelRegistry:
 
     def protect_live(self, definitions: Definitions) -> None:
         live = self.live_id()
+        if live:
+            definitions.service("filters")
         if live and (broken := self.manifest(live).broken_by(definitions)):
             raise NextwatchError(
                 f"Nothing was applied: the live model {live} reads {', '.join(broken)}, which this would change or "

@@ -43,11 +43,11 @@ def advance(kv: Write, head: Head, memo: Memo, log: Log, commits: Sequence[Any])
         update = _Update(kv, vocabulary, History(db, log, position), horizon)
         kept = [view for view in views if view.prefix in head.prefixes]
         update.apply(kept, History(db, log, head.position), commits)
-        changed = vocabulary.encode(list(update.changed))
         for view in views:
             if view not in kept:
                 update.add(view, update.everything(view))
 
+    changed = vocabulary.encode(list(update.changed))
     new = Head(
         build=head.build,
         update=head.update + 1,
@@ -161,7 +161,7 @@ class _Update:
         keys = view.keys(owners)
         old = self._kv.get(keys)
         new = [was + added for was, added in zip(old, pack(*owned, len(keys)), strict=True)]
-        # Compacting each time a value's size passes a power of two costs a constant amount a cell.
+        # Compacting only when a value's size passes a power of two spares most writes, and at most doubles it.
         due = [
             number
             for number, (was, now) in enumerate(zip(old, new, strict=True))

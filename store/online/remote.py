@@ -17,6 +17,8 @@ from nextwatch.store.online.kv import StateMoved
 
 _FIELDS_PER_COMMAND = 2000
 _TIMEOUT_SECONDS = 30
+# A draft counts the writes that it has taken, which shows whether Redis lost any.
+_FLUSHES = "~flushes"
 
 
 class _Reading:
@@ -42,6 +44,8 @@ class _Writing:
         self._client = client
         self._name = self._target = name
         self._changes: dict[bytes, bytes] = {}
+        self._flushes = 0
+        self._begun_from = client.hget(name, HEAD_KEY)
 
     def get(self, keys: Sequence[bytes]) -> list[bytes]:
         stored = _get(self._client, self._target, keys) if keys else []
@@ -50,7 +54,8 @@ class _Writing:
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
         self._changes.update(items)
         if self._target != self._name:
-            self._flush(self._client.pipeline(transaction=False))
+            self._flushes += 1
+            self._flush(self._client.pipeline().hincrby(self._target, _FLUSHES))
 
     def drop(self, prefix: bytes) -> None:
         if prefix:
@@ -60,18 +65,17 @@ class _Writing:
             self._target = f"{self._name}:draft"
             self._changes.clear()
             self._client.unlink(self._target)
-            self._client.hset(self._target, "~draft", "whole")
 
     def commit(self) -> None:
         if self._target == self._name:
             with self._client.pipeline() as pipeline:
-                # If Redis lost the state midway, these changes alone must not pass for all of it.
+                # If Redis lost the state midway, or some of it, these changes must not make it pass for whole.
                 pipeline.watch(self._name)
-                if not pipeline.hexists(self._name, HEAD_KEY):
+                if pipeline.hget(self._name, HEAD_KEY) != self._begun_from:
                     raise redis.WatchError("the state was lost during an update")
                 pipeline.multi()
                 self._flush(pipeline)
-        elif self._client.hdel(self._target, "~draft"):
+        elif self._client.hget(self._target, _FLUSHES) == b"%d" % self._flushes:
             self._client.rename(self._target, self._name)
         else:
             raise redis.WatchError("the state was lost while it was being built")

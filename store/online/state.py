@@ -1,5 +1,6 @@
 """The online store of a workspace: snapshots to read, and keeping it level with the log."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -26,6 +27,7 @@ class OnlineState:
         self._kv = kv
         self._log = log
         self._memo: Memo | None = None
+        self._replacing = threading.Lock()
         # The incarnation of the key-value store that this process has seen level with the log.
         self._level_in: str | None = None
 
@@ -88,11 +90,13 @@ class OnlineState:
             raise
 
     def _follow(self, kv: Read, head: Head) -> Memo:
-        memo, build = self._memo, f"{head.build}/{self._kv.incarnation}"
-        if memo is None or (memo.build, memo.definitions.version) != (build, head.definitions):
-            vocabulary = memo.vocabulary if memo and memo.build == build else Vocabulary()
-            definitions = registry.load(self._log.database, head.definitions)
-            memo = self._memo = Memo(build, head.update, definitions, vocabulary)
+        build = f"{head.build}/{self._kv.incarnation}"
+        with self._replacing:
+            memo = self._memo
+            if memo is None or (memo.build, memo.definitions.version) != (build, head.definitions):
+                vocabulary = memo.vocabulary if memo and memo.build == build else Vocabulary()
+                definitions = registry.load(self._log.database, head.definitions)
+                memo = self._memo = Memo(build, head.update, definitions, vocabulary)
         memo.follow(kv, head)
         return memo
 

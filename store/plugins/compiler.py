@@ -14,6 +14,7 @@ from nextwatch.store.features import capture, history
 from nextwatch.store.features.aggregations import AnyAggregation, FileValue, Latest
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.features.definitions import (
+    FILTERS,
     ContextView,
     Definitions,
     DistributionView,
@@ -175,8 +176,14 @@ def _lookups(views: Sequence[View]) -> Iterator[StoredView]:
 
 def _check_names(definitions: Definitions) -> None:
     keys = {REQUEST_TIME, *(key.name for view in definitions.views for key in keys_of(view))}
+    looked_up = {key.name for view in definitions.views for key in keys_of(view) if key.table}
+    for name in looked_up & definitions.request_columns.keys() - definitions.context.keys():
+        raise NextwatchError(f"Two entities have the join key {name}, and only one is looked up. Rename one's column.")
+    for ref in definitions.services.get("filters", ()):
+        if definitions.resolve(ref) not in FILTERS:
+            raise NextwatchError(f"The service filters lists {ref}. The scorer acts on {' and '.join(FILTERS)} only.")
     for name, count in Counter(name for view in definitions.views for name in view.features).items():
-        is_context_key = name in definitions.context and name != REQUEST_TIME
+        is_context_key = name in definitions.context and name != REQUEST_TIME and name not in looked_up
         if count > 1 or (name in keys and not is_context_key):
             refs = [f"{view.name}:{name}" for view in definitions.views if name in view.features]
             clash = " and ".join(refs) if count > 1 else f"{refs[0]} and a join key"

@@ -11,7 +11,7 @@ from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME, Columns
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.plan import Plan
-from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.features.spelling import respelled
 
 FIT_VERSION = "fit_version"
 
@@ -19,10 +19,7 @@ FIT_VERSION = "fit_version"
 def read_rows(plan: Plan, given: Mapping[str, Any]) -> Columns:
     """The columns of `given` that the plan reads."""
     rows = {name: columns.from_values(name, given[name], dtype) for name, dtype in plan.inputs.items() if name in given}
-    if isinstance(languages := rows.get("language"), Texts):
-        # Importing trims a language and puts it in lower case.
-        spelled = Texts.of([*(term.strip().lower() for term in languages.vocabulary.terms()), None])
-        rows["language"] = spelled[languages.codes]
+    rows = {name: respelled(name, column) for name, column in rows.items()}
     if REQUEST_TIME in given:
         rows[REQUEST_TIME] = columns.from_values(REQUEST_TIME, given[REQUEST_TIME], "time")
         if columns.is_missing(rows[REQUEST_TIME]).any():

@@ -1,5 +1,7 @@
+import sys
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -92,7 +94,7 @@ def test_snapshots_share_a_join_unless_that_would_show_them_something_else(works
     received = [(noon - 90, noon - 90), (noon - 50, noon - 50), (noon - 5, noon - 5), (noon - 70, noon + 30)]
     commits = [SimpleNamespace(first_received=first, last_received=last) for first, last in received]
     snapshots = [(1, noon - 60), (1, noon - 40), (3, noon + 10), (2, noon + 5), (4, noon + 40)]
-    joins = share_joins(commits, registry.current(workspace.database), *np.array(snapshots).T)
+    joins = share_joins(commits, registry.current(workspace.database), *np.array(snapshots).T, hopeful=False)
     assert sorted((position, members.tolist(), (at - noon).tolist()) for position, members, at in joins) == [
         # The third commit was in flight, but the hourly tiles have moved since it was received.
         (2, [3], [5]),
@@ -101,3 +103,14 @@ def test_snapshots_share_a_join_unless_that_would_show_them_something_else(works
         # The last commit reaches into the past.
         (4, [4], [40]),
     ]
+
+
+def test_live_sign_ups_share_a_join_and_a_request_that_one_would_change_still_matches(trained):
+    with Recommender(trained) as recommender:
+        for number in range(5):
+            recommender.recommend("early" if number == 2 else "u1")
+            import_rows(trained, "users", [{"user_id": "early" if number == 2 else number, "age": 30}], live=True)
+    module = sys.modules[audit.__module__]
+    with mock.patch.object(module, "_Comparison", wraps=module._Comparison) as joins:
+        report = audit(trained)
+    assert (report.requests, report.mismatches, joins.call_count) == (5, 0, 2)

@@ -115,3 +115,25 @@ def test_a_workspace_moves_from_sqlite_with_all_that_it_has(trained, use_servers
     (trained.root / "nextwatch.toml").write_text("")
     with pytest.raises(NextwatchError, match="not the one that"):
         Workspace(trained.root)
+
+
+@pytest.mark.parametrize("rebuilding", [False, True])
+def test_an_update_is_refused_if_redis_goes_back_in_the_middle_of_it(redis_server, rebuilding):
+    from nextwatch.store.online.head import HEAD_KEY
+    from nextwatch.store.online.remote import Redis
+
+    kv = Redis(redis_server.url, f"going-back-{rebuilding}")
+    for head in (b"first", b"second"):
+        redis_server.client.save()
+        with kv.writing() as writing:
+            writing.put([(HEAD_KEY, head)])
+    with pytest.raises(Unavailable, match="state was lost"), kv.writing() as writing:
+        if rebuilding:
+            writing.drop(b"")
+            writing.put([(b"a", b"1")])
+            redis_server.client.save()
+        writing.put([(b"b", b"2")])
+        redis_server.kill(), redis_server.start()
+        writing.put([(HEAD_KEY, b"third")])
+    with kv.reading() as reading:
+        assert reading.get([HEAD_KEY]) != [b"third"]

@@ -1,6 +1,8 @@
 import numpy as np
 
 from nextwatch.store import clock, duck
+from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.history import History
 from nextwatch.store.ingest import import_rows
 from nextwatch.training.periods import Periods
@@ -66,3 +68,13 @@ def test_retrieval_labels_are_watches_past_the_threshold_or_of_unknown_length(wo
 def test_periods_follow_one_another_in_time():
     split = SplitSettings(retriever=0.5, validation=0.125, test=0.125)
     assert Periods.of(np.arange(16), split, 99, has_impressions=True) == (8, 12, 14, 99)
+
+
+def test_an_event_from_a_clock_that_runs_ahead_does_not_see_itself(workspace):
+    with clock.replaced(lambda: START * clock.SECOND):
+        import_rows(workspace, "events", [event(30, "a", clicked=True, watch_seconds=20)], live=True)
+    samples = SampleSource(History(duck.connect(), workspace.log, 1), clock.now(), {})
+    store = FeatureStore(workspace)
+    plan = store.plan(store.definitions(), ["times_shown_30d", "user_watch_seconds_1d"])
+    for rows in (samples.impressions(3600), samples.watches(3)):
+        assert [values.tolist() for values in store.join(plan, rows.columns, Fit()).values()] == [[0], [0]]

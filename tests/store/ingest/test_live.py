@@ -44,3 +44,9 @@ def test_one_callers_mistake_does_not_fail_another(workspace):
 def test_an_oversized_batch_is_refused(workspace):
     with pytest.raises(NextwatchError, match="at most 10,000 rows"):
         LiveWriter(workspace).write("events", [row("a")] * 10_001)
+
+
+def test_a_batch_is_read_the_same_whatever_waits_beside_it(workspace):
+    ours, theirs = [row("a", watch_seconds=9)], [row("b", watch_time=40)]
+    assert [future.result().accepted for future in together(workspace, [ours, theirs])] == [1, 1]
+    assert LiveWriter(workspace).write("events", theirs).duplicates == 1

@@ -102,3 +102,16 @@ def test_a_retry_that_is_acknowledged_as_a_duplicate_is_seen_by_a_running_reader
         import_rows(Workspace(store.workspace.root), "events", rows)
     assert import_rows(Workspace(store.workspace.root), "events", rows).duplicates == 1
     assert read(store, "v") == [1, ["a"]]
+
+
+def test_a_view_that_is_removed_and_restored_behind_a_readers_back_is_not_stale(store):
+    watch(store.workspace, "v", "a")
+    assert read(store, "v") == [1, ["a"]]
+    elsewhere = Workspace(store.workspace.root)
+    for views in ((), (BY_VIDEO,)):
+        watch(elsewhere, "v", f"b{len(views)}")
+        registry.write(elsewhere.database, b"", Definitions(views=views))
+        elsewhere.online.keep_up()
+        if not views:
+            watch(elsewhere, "v", "c")
+    assert read(store, "v")[0] == 4

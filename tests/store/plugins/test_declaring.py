@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from feast import Field, RequestSource
+from feast import FeatureService, Field, RequestSource
 from feast.on_demand_feature_view import on_demand_feature_view
 from feast.types import Float64, Int64, String
 from helpers import HOUR, SECOND, T, event
@@ -177,3 +177,14 @@ def test_a_view_that_cannot_be_computed_is_refused_and_nothing_is_stored(site, s
     with pytest.raises(NextwatchError, match=message):
         site.feast.apply([view("bad", source, by=by, **features)])
     assert registry.current_version(site.workspace.database) == before
+
+
+def test_context_cannot_take_the_name_of_a_key_that_is_looked_up(site):
+    with pytest.raises(NextwatchError, match="interface:language and a join key"):
+        site.feast.apply([context_view("interface", language=String)])
+
+
+def test_a_filter_that_the_scorer_would_ignore_is_refused(site):
+    renamed = view("seen", events, by=[user, video], times_seen=Count(on="watch"))
+    with pytest.raises(NextwatchError, match="acts on times_watched and available only"):
+        site.feast.apply([renamed, FeatureService(name="filters", features=[renamed])])

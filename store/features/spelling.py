@@ -1,0 +1,28 @@
+"""Spelling a request's texts as importing spells the log's, so that they find what the log has."""
+
+import re
+import unicodedata
+
+from nextwatch.store.features.columns import Column
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.tables import COLUMNS
+
+_WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d{0,14})\.0$")
+
+
+def spelled(name: str, text: str) -> str | None:
+    text = _WHOLE_FLOAT.sub(r"\1", text.strip())
+    if name == "language" or (name not in COLUMNS["events"] and text in ("True", "TRUE", "False", "FALSE")):
+        text = text.lower()
+    is_prose = name in COLUMNS["events"] and not name.endswith("_id")
+    return (unicodedata.normalize("NFC", text) if is_prose else text) or None
+
+
+def respelled(name: str, column: Column) -> Column:
+    if not isinstance(column, Texts):
+        return column
+    terms = column.vocabulary.terms()
+    # Only a space or a point can make an id change, and ids come by the hundred.
+    if name.endswith("_id") and not re.search(r"[\s.]", "".join(terms)):
+        return column
+    return Texts.of([*(spelled(name, term) for term in terms), None])[column.codes]
