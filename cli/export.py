@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from nextwatch.store import duck, files
 from nextwatch.store.errors import NextwatchError
@@ -19,11 +20,16 @@ def check(path: Path) -> None:
 
 def write(table: pa.Table, path: Path) -> None:
     format = _FORMATS[path.suffix.lower()]
-    columns = []
-    for field in table.schema:
-        name = duck.name(field.name)
-        is_guarded = format.startswith("csv") and pa.types.is_string(field.type)
-        columns.append(rf"regexp_replace({name}, '{_FORMULA}', '''\1') AS {name}" if is_guarded else name)
     with duck.connect() as db, files.atomic(path) as draft:
-        db.register("result", table)
+        if format == "parquet":
+            return pq.write_table(table, draft)
+        rows = db.from_arrow(table)
+        columns = [
+            rf"regexp_replace({name}, '{_FORMULA}', '''\1') AS {name}"
+            if format != "json" and kind == "VARCHAR"
+            else name
+            for name, kind in zip(map(duck.name, rows.columns), map(str, rows.types), strict=True)
+        ]
+        db.register("result", rows)
         db.execute(f"COPY (SELECT {', '.join(columns)} FROM result) TO {duck.text(draft)} (FORMAT {format})")
+    return None

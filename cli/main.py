@@ -9,6 +9,8 @@ import typer
 
 from nextwatch.cli import check, data, demo, models, output, predictions, serve
 
+_USAGE_ERROR = 2
+
 app = typer.Typer(
     help="A two-stage video recommender on a Feast feature store.",
     no_args_is_help=True,
@@ -48,6 +50,10 @@ def main() -> None:
     output.show_progress()
     try:
         app()
+    except SystemExit as exit:
+        if exit.code == _USAGE_ERROR and "--json" in sys.argv:
+            output.as_json({"error": "The arguments are wrong. Standard error says how, and --help lists them."})
+        raise
     except Exception as error:
         if os.environ.get("NEXTWATCH_DEBUG"):
             raise

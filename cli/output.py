@@ -31,7 +31,9 @@ def show_progress() -> None:
 
 
 def as_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result, default=str), flush=True)
+    from pydantic_core import to_json
+
+    print(to_json(result, inf_nan_mode="null").decode(), flush=True)
 
 
 def say(text: str) -> None:

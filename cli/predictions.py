@@ -35,6 +35,8 @@ def recommend(
     if all_ == (user is not None) or all_ != (out is not None):
         raise NextwatchError("Use `recommend USER`, or `recommend --all --out FILE`.")
     workspace, request = options.workspace(context), options.assignments("--context", given)
+    for name in request.keys() & {"user_id", "k", "explain"}:
+        raise NextwatchError(f"{name} is not request context. `recommend --help` shows how to give it.")
     if out:
         result = _recommend_all(workspace, k, request, out)
         return output.as_json(result) if json else output.say(f"Wrote {result['rows']:,} rows to {out}.")

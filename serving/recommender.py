@@ -159,6 +159,6 @@ def _items(request: LoggedRequest, source: str, explain: bool) -> list[Item]:
 
 def _id(name: str, value: str | int) -> str:
     text = None if value is None else spelled(name, str(value))
-    if text is None or len(text.encode(errors="replace")) > MAX_ID_BYTES:
+    if text is None or len(text.encode()) > MAX_ID_BYTES:
         raise NextwatchError(f"A {name} must have from 1 to {MAX_ID_BYTES} bytes.")
     return text

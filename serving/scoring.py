@@ -11,14 +11,14 @@ from nextwatch.store import clock, duck
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME
-from nextwatch.store.ingest import ImportOptions, read_pairs
+from nextwatch.store.ingest import ImportOptions
+from nextwatch.store.ingest.pairs import read_pairs_and_cells
 from nextwatch.store.ingest.sheets import Rows
 from nextwatch.store.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
 _CHUNK_ROWS = 500_000
-_ADDED = ("expected_watch_seconds", "score")
 
 
 def score(
@@ -34,8 +34,7 @@ def score(
     store = FeatureStore(workspace)
     live = LiveModel(store, store.models.load(model), store.definitions())
     with duck.connect() as db:
-        table = read_pairs(db, rows, options or ImportOptions())
-    table = table.drop_columns([name for name in _ADDED if name in table.column_names])
+        table, given = read_pairs_and_cells(db, rows, options or ImportOptions())
     position, now = workspace.log.head(), clock.now()
 
     scores = np.empty(len(table))
@@ -54,4 +53,8 @@ def score(
         logger.info("Scored %s of %s rows", f"{start + len(chunk):,}", f"{len(table):,}")
 
     seconds = pa.array(scores) if live.bundle.manifest.predicts_seconds else pa.nulls(len(table), pa.float64())
-    return table.append_column(_ADDED[0], seconds).append_column(_ADDED[1], pa.array(scores))
+    taken = {name.lower() for name in given.column_names}
+    added = {name: table[name] for name in ("user_id", "video_id") if name not in taken}
+    added |= {"expected_watch_seconds": seconds, "score": pa.array(scores)}
+    names = [f"original_{name}" if name.lower() in added else name for name in given.column_names]
+    return pa.table([*given.columns, *added.values()], [*names, *added])

@@ -17,7 +17,7 @@ from nextwatch.store.features.fit import Distribution
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.plugins import tags
 from nextwatch.store.plugins.source import LogSource
-from nextwatch.store.plugins.types import as_in_file, dtype_of_field, feast_type
+from nextwatch.store.plugins.types import dtype_of_field, feast_type, missable
 from nextwatch.store.tables import ID_COLUMN
 
 __all__ = [
@@ -72,7 +72,9 @@ def pushes(source: LogSource) -> FeatureView:
 
 def context_view(name: str, /, **features: FeastType) -> FeatureView:
     """Values that come with a request. Training reads them from the events' columns of the same names."""
-    fields = [Field(name=feature, dtype=dtype) for feature, dtype in features.items()]
+    fields = [
+        Field(name=key, dtype=feast_type(missable(dtype_of_field(key, dtype)))) for key, dtype in features.items()
+    ]
     return FeatureView(name=name, schema=fields, tags=tags.write({"kind": "context"}))
 
 
@@ -156,7 +158,7 @@ def _sample(view: FeatureView, field: Field) -> columns.Column | Distribution:
     if tags.read(view.tags).get("kind") == "distributions":
         return Distribution.of(np.arange(10))
     dtype = dtype_of_field(field.name, field.dtype)
-    dtype = dtype if tags.read(view.tags) else as_in_file(dtype)
+    dtype = dtype if tags.read(view.tags) else missable(dtype)
     return _sample_values(dtype, field.vector_length or 2)
 
 

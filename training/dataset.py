@@ -4,20 +4,19 @@ import logging
 from collections.abc import Sequence
 from fnmatch import fnmatch
 
-import numpy as np
-
 from nextwatch.store import clock, duck
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
-from nextwatch.store.features.history import History
+from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.history import History, column_dtype
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.training.candidates import Replay
+from nextwatch.training.exposure import choose_exposure
 from nextwatch.training.fitting import fit_features, frequent_terms
-from nextwatch.training.periods import Periods
-from nextwatch.training.samples import CLICKED, SECONDS, Samples, SampleSource
+from nextwatch.training.samples import NO_WATCHES, Samples, SampleSource
 from nextwatch.training.settings import TrainSettings
 
 logger = logging.getLogger(__name__)
@@ -41,28 +40,24 @@ class Dataset:
         self.context = definitions.request_columns
         past = History(duck.connect(), store.workspace.log, self.position)
         source = SampleSource(past, until, self.context)
-        self.watches = source.watches(definitions.watch_threshold_seconds)
+        self.watches = source.watches(definitions.watch_threshold_seconds, definitions.watch_event)
         if not len(self.watches):
             raise NextwatchError(
                 f"The log has no watch of {definitions.watch_threshold_seconds:g} s or more before "
-                f"{clock.to_iso(until)}. Import some with `nextwatch import events FILE`; if yours have "
-                "another name, add `--map event:watch=NAME`."
+                f"{clock.to_iso(until)}. {NO_WATCHES}"
             )
         self._videos = source.videos()
         self.replay = Replay(self.watches)
 
-        self.impressions = source.impressions(settings.samples.attribution_seconds)
-        self.periods = Periods.of(self.watches.times, settings.split, until, has_impressions=True)
-        taken = self.impressions.between(self.periods.ranker, self.periods.validation)
-        # Impressions teach a ranker only if some were taken more than others.
-        self.has_impressions = any(len(np.unique(taken.numbers(label))) > 1 for label in (SECONDS, CLICKED))
-        if not self.has_impressions:
-            self.periods = Periods.of(self.watches.times, settings.split, until, has_impressions=False)
-        shown = self.impressions if self.has_impressions else self.watches
-        self.predicts_seconds = bool((shown.numbers(SECONDS) > 0).any())
-        logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(self.impressions):,}")
+        impressions = source.impressions(settings.samples.attribution_seconds)
+        logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(impressions):,}")
+        exposure = choose_exposure(self.watches, impressions, settings.split, until)
+        self.shown, self.periods, self.has_impressions, self.predicts_seconds = exposure
+        _warn_of_absent_columns(past, definitions)
 
-        window = [self.limit(rows.between(clock.BEGINNING, self.periods.validation)) for rows in (self.watches, shown)]
+        window = [
+            self.limit(rows.between(clock.BEGINNING, self.periods.validation)) for rows in (self.watches, self.shown)
+        ]
         self.fit = fit_features(store, definitions, self.position, *window)
         texts = {name: window[1].texts(name) for name, dtype in self.context.items() if dtype == "text"}
         self.usual_context = {
@@ -88,3 +83,11 @@ class Dataset:
     def features(self, plan: Plan, samples: Samples) -> Columns:
         rows = {name: samples.columns[name] for name in ("user_id", "video_id", columns.REQUEST_TIME, *self.context)}
         return self.store.join(plan, rows, self.fit, self.position)
+
+
+def _warn_of_absent_columns(past: History, definitions: Definitions) -> None:
+    for view in definitions.stored:
+        present = past.db.sql(f"FROM {past.scan(view.table)}").columns
+        for column in dict.fromkeys(view.columns):
+            if column not in present and column_dtype(view.table, column) is None:
+                logger.warning("The view %s reads the column %s, which no imported row has.", view.name, column)

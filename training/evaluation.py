@@ -49,7 +49,7 @@ def impressions(data: Dataset, plan: Plan, retriever: Retriever, ranker: Ranker)
     rows = ranking_samples(data, plan, retriever, data.periods.test, data.periods.end, held_out=True)
     if not len(rows):
         return {}
-    past = data.impressions.between(BEGINNING, data.periods.test)
+    past = data.shown.between(BEGINNING, data.periods.test)
     videos, labels = past.texts("video_id"), past.numbers(SECONDS if data.predicts_seconds else CLICKED)
     totals, counts = (np.bincount(videos.codes, weights, len(videos.vocabulary)) for weights in (labels, None))
     means = np.where(counts > 0, totals / counts.clip(1), labels.mean())

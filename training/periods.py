@@ -1,6 +1,7 @@
 """The split of the log by time."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +18,15 @@ class Periods(NamedTuple):
     end: int
 
     @classmethod
-    def of(cls, times: NDArray[np.int64], split: SplitSettings, end: int, *, has_impressions: bool) -> "Periods":
-        """From the watches' times in order. Watches of one instant stay together."""
+    def of(cls, times: NDArray[np.int64], split: SplitSettings, start: int, end: int, *, has_impressions: bool) -> Self:
+        """From the watches' times in order, and the `start` of the ranker's samples. One instant is never split."""
+
+        def after(share: float, times: NDArray[np.int64]) -> int:
+            return int(times[place]) if (place := math.ceil(share * len(times))) < len(times) else end
+
         first = split.retriever or (0.2 if has_impressions else 0.6)
-        shares = [first, 1 - split.test - split.validation, 1 - split.test]
-        starts = np.append(times, end)[np.ceil(np.multiply(shares, len(times))).astype(int)]
         # However many watches share the first instant, the retriever has them.
-        ranker, validation, test = np.maximum(starts, times[0] + 1).tolist()
-        return cls(ranker, validation, test, end)
+        ranker = min(max(after(first, times), int(times[0]) + 1, int(start)), end)
+        sampled = times[times >= start]
+        validation, test = (after(share, sampled) for share in (1 - split.test - split.validation, 1 - split.test))
+        return cls(ranker, max(validation, ranker), max(test, ranker), end)

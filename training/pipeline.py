@@ -9,6 +9,7 @@ from typing import Any
 from nextwatch.store import applying, clock
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.models.bundle import Bundle, Manifest, Metrics
+from nextwatch.store.settings import Settings
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import evaluation
 from nextwatch.training.dataset import Dataset
@@ -21,6 +22,10 @@ from nextwatch.training.settings import TrainSettings, choose
 logger = logging.getLogger(__name__)
 
 NO_RANKER = "none"
+
+
+class _NoRanker(Settings):
+    name: str
 
 
 def train(
@@ -37,7 +42,9 @@ def train(
     """
     options = TrainSettings.parse(workspace.settings("train", settings))
     retriever = choose("retriever", RETRIEVERS, options.retriever)
-    ranker = None if options.ranker.get("name") == NO_RANKER else choose("ranker", RANKERS, options.ranker)
+    rankers: dict[str, type[Settings]] = {**RANKERS, NO_RANKER: _NoRanker}
+    chosen = choose("ranker", rankers, options.ranker)
+    ranker = chosen if isinstance(chosen, RankerModel) else None
     applying.apply(workspace)
     store = FeatureStore(workspace)
     logger.info("Materializing")
@@ -76,6 +83,9 @@ def _train_bundle(data: Dataset, first: RetrieverModel, second: RankerModel | No
     if ranker and data.has_impressions:
         table = "watch_time" if data.predicts_seconds else "clicks"
         metrics[table] = evaluation.impressions(data, plan, retriever, ranker)
+
+    if not any(metrics.values()):
+        logger.warning("Nothing was evaluated: the log is too short to hold out a later period.")
 
     logger.info("Fitting the retriever again on everything")
     retriever = retrieval.refit(first, periods.end, rounds)

@@ -48,10 +48,10 @@ def ranking_samples(
     settings = data.settings
     most = _HELD_OUT_ROWS if held_out else settings.samples.max_rows
     if data.has_impressions:
-        rows = data.impressions.between(start, stop).at_most(most, settings.seed) | {WEIGHT: np.ones(1)}
+        rows = data.shown.between(start, stop).at_most(most, settings.seed) | {WEIGHT: np.ones(1)}
         rows = rows | data.features(data.retrieval, rows)
     else:
-        watches = data.watches.between(start, stop).at_most(most // (settings.samples.negatives + 1), settings.seed)
+        watches = data.shown.between(start, stop).at_most(most // (settings.samples.negatives + 1), settings.seed)
         rows = _against_retrieved(data, retriever, watches | data.features(data.retrieval, watches))
     label = np.nan_to_num(rows.numbers(SECONDS if data.predicts_seconds else CLICKED).astype(np.float32))
     return with_ranking_features(data, plan, retriever, rows) | {LABEL: label}

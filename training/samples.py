@@ -16,6 +16,11 @@ from nextwatch.store.features.vocabulary import Texts, Vocabulary
 
 SECONDS, CLICKED, RECEIVED = "_seconds", "_clicked", "_received"
 
+NO_WATCHES = (
+    "Import some. If yours have another name, add `--map event:watch=NAME`. If you log only clicks, "
+    'give the events source in feature_repo/features.py watch_event="click".'
+)
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -77,21 +82,21 @@ class SampleSource:
         narrowed._events = duck.name(table)
         return narrowed
 
-    def watches(self, threshold_seconds: float) -> Samples:
+    def watches(self, threshold_seconds: float, event: str = "watch") -> Samples:
         """With their length, and when they were received."""
-        watches = f"FROM {self._events} WHERE {history.is_watch(threshold_seconds)}"
+        watches = f"FROM {self._events} WHERE {history.is_watch(threshold_seconds, event)}"
         return self._read(watches, {SECONDS: "watch_seconds", RECEIVED: "_received"})
 
     def impressions(self, attribution_seconds: int) -> Samples:
-        """With all the watch time that followed from each, and whether it was clicked or watched."""
+        """With all the watch time that followed from each (missing if unknown), and whether it was taken."""
         labelled = f"""
             FROM (FROM {self._events} WHERE event = 'impression') LEFT JOIN (
                 SELECT impression AS _identity, sum(watch_seconds::DECIMAL(38, 6))::DOUBLE AS _seconds,
-                       true AS _followed
+                       bool_or(event = 'watch') AS _watched
                 FROM {self.outcomes(attribution_seconds)} GROUP BY ALL) USING (_identity)
             WHERE coalesce(epoch_us(_outcome_at) < {self._until}, true)"""
-        clicked = "coalesce(clicked, _followed, false)"
-        return self._read(labelled, {SECONDS: "coalesce(_seconds, 0)", CLICKED: clicked})
+        clicked = "coalesce(clicked, _watched IS NOT NULL)"
+        return self._read(labelled, {SECONDS: "CASE WHEN _watched THEN _seconds ELSE 0 END", CLICKED: clicked})
 
     def outcomes(self, attribution_seconds: int) -> str:
         """A subquery of the clicks and watches, each with the identity of its `impression`, or NULL.
@@ -133,6 +138,6 @@ class SampleSource:
         return Samples(
             {name: columns.texts_from_arrow(table[name], ids) for name, ids in self._ids.items()}
             | {REQUEST_TIME: columns.from_arrow(table["_began"], "time")}
-            | {name: columns.from_arrow(table[name], dtype) for name, dtype in self._context.items()}
+            | {name: columns.from_values(name, table[name], dtype) for name, dtype in self._context.items()}
             | {name: table[name].to_numpy() for name in numbers}
         )

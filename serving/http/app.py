@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from fastapi import Body, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
 
 from nextwatch.serving.http.guard import Guard
 from nextwatch.serving.http.schemas import RankRequest, RecommendRequest, Written
@@ -59,7 +60,7 @@ def create_app(workspace: Workspace) -> FastAPI:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.add_middleware(Guard)
-    for failure in (NextwatchError, RequestValidationError, OSError):
+    for failure in (NextwatchError, RequestValidationError, HTTPException, OSError):
         app.add_exception_handler(failure, _explain)
 
     def writes_to(table: Table) -> Callable[..., Written]:
@@ -101,4 +102,6 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]
         return JSONResponse({"error": f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"}, 422)
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     return JSONResponse({"error": str(error)}, 503 if isinstance(error, Unavailable | OSError) else 400)

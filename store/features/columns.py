@@ -141,6 +141,8 @@ def from_values(name: str, values: Any, dtype: DType) -> Column:
                 else pd.to_datetime(values, utc=True, format="ISO8601", cache=False)
             )
         arrow = values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        if dtype == "float64" and pa.types.is_string(arrow.type):
+            arrow = pc.replace_substring(pc.replace_substring(pc.utf8_lower(arrow), "true", "1"), "false", "0")
         return from_arrow(
             arrow.cast(pa.int64()) if dtype == "text" and pa.types.is_floating(arrow.type) else arrow, dtype
         )

@@ -45,6 +45,7 @@ class StoredView(Spec):
     name: str
     table: Table
     watch_threshold_seconds: float = 0
+    watch_event: str = "watch"
     keys: tuple[Key, ...]
     features: dict[str, AnyAggregation]
     file: ViewFile | None = None
@@ -70,7 +71,7 @@ class StoredView(Spec):
         described = self.model_dump(mode="json", exclude={"features"})
         aggregation = self.model_dump(mode="json")["features"][feature]
         if "watch" not in self.features[feature].kinds:
-            del described["watch_threshold_seconds"]
+            del described["watch_threshold_seconds"], described["watch_event"]
         return described | aggregation
 
 
@@ -180,6 +181,10 @@ class Definitions(Spec):
         """Feast allows one source of a name, so every view over the events has the same."""
         return next((view.watch_threshold_seconds for view in self.stored if view.table == "events"), 0)
 
+    @cached_property
+    def watch_event(self) -> str:
+        return next((view.watch_event for view in self.stored if view.table == "events"), "watch")
+
     def ref(self, feature: str) -> str:
         return f"{self.view_of[feature].name}:{feature}"
 
@@ -191,6 +196,8 @@ class Definitions(Spec):
         feature = ref.rpartition(":")[2]
         if feature in self.view_of and ref in (feature, self.ref(feature)):
             return feature
+        if view := next((view for view in self.views if view.name == ref), None):
+            raise NextwatchError(f"{ref} is a view. Name a feature of it, such as {ref}:{next(iter(view.features))}.")
         near = [self.ref(name) for name in get_close_matches(feature, self.view_of, 1)]
         hint = f"Did you mean {near[0]}?" if near else "Declare it in feature_repo/ and run `feast apply`."
         raise NextwatchError(f"There is no feature {ref}. {hint}")

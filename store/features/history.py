@@ -67,8 +67,8 @@ def file_value(column: str, dtype: DType) -> str:
     return f"CASE WHEN {scalar} IS NULL THEN [] ELSE [{scalar}] END"
 
 
-def is_watch(threshold_seconds: float) -> str:
-    return f"(event = 'watch' AND coalesce(watch_seconds >= {threshold_seconds!r}::DOUBLE, true))"
+def is_watch(threshold_seconds: float, event: str) -> str:
+    return f"(event = {duck.text(event)} AND coalesce(watch_seconds >= {threshold_seconds!r}::DOUBLE, true))"
 
 
 class History:

@@ -69,7 +69,8 @@ class Layout:
         return history.value(self.view.table, aggregation.column, aggregation.reads)
 
     def _condition(self, aggregation: Aggregation) -> str:
-        special = {"watch": history.is_watch(self.view.watch_threshold_seconds), "play": "event = 'watch'"}
+        is_watch = history.is_watch(self.view.watch_threshold_seconds, self.view.watch_event)
+        special = {"watch": is_watch, "play": "event = 'watch'"}
         kinds = [special.get(kind, f"event = {duck.text(kind)}") for kind in aggregation.kinds]
         conditions = [f"({' OR '.join(kinds or ['true'])})"]
         if aggregation.column is not None and not self.view.file:

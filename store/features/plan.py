@@ -92,7 +92,7 @@ class Plan:
         """The rows with their stored features, which do not depend on a fit."""
         values = self._absent | rows
         if lacking := self.context.keys() - values.keys():
-            raise NextwatchError(f"These features need the request value {min(lacking)}.")
+            raise NextwatchError(f"These features need the request value {min(lacking)}. Add it to the request.")
         at = np.asarray(rows[REQUEST_TIME]).view(np.int64)
         for view, features in self._stored:
             if view.keys[0].name not in rows and self._only_looked_up.issuperset(features):

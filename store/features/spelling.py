@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.columns import Column
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.tables import COLUMNS
@@ -11,6 +12,8 @@ _WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d{0,14})\.0$")
 
 
 def spelled(name: str, text: str) -> str | None:
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise NextwatchError(f"{name} is not valid Unicode: it has half of a surrogate pair.")
     text = _WHOLE_FLOAT.sub(r"\1", text.strip())
     if name == "language" or (name not in COLUMNS["events"] and text in ("True", "TRUE", "False", "FALSE")):
         text = text.lower()

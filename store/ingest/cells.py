@@ -79,3 +79,7 @@ def is_rounded(identifier: str) -> str:
     """An id like 1.23457E+15 has lost digits, and may now be someone else's."""
     return rf"""CASE WHEN contains({identifier}, '.') OR contains({identifier}, '+')
         THEN regexp_full_match({identifier}, '\d([.,]\d+)?[eE]\+\d\d|\d{{16,}}\.0') END"""
+
+
+def is_nested(identifier: str) -> str:
+    return f"CASE WHEN {identifier} ^@ '[' OR {identifier} ^@ '{{' THEN json_valid({identifier}) END"

@@ -180,6 +180,7 @@ class Cleaner:
             if column in self.known and column.endswith("_id"):
                 checks.append((f"strlen({value}) > {MAX_ID_BYTES}", f"is longer than {MAX_ID_BYTES} bytes"))
                 checks.append((cells.is_rounded(value), "was rounded as a float, so export it as text"))
+                checks.append((cells.is_nested(value), "is a list or an object"))
             for condition, fault in checks:
                 yield condition, f"{duck.text(f'{column} {fault}: ')} || left({cell}, 60)"
             if missing := self._missing(column):

@@ -85,7 +85,7 @@ class Snapshot:
         wanted, row = _distinct((number << 32) + others.codes_in(self._memo.vocabulary))
         pair = (owner << 32) + cells["pair"]
         group = wanted.searchsorted(pair)
-        group[wanted.take(group, mode="clip") != pair] = -1
+        group[np.append(wanted, -1).take(group) != pair] = -1
         return view.fold(group, cells, len(wanted), oldest).take(row, axis=0)
 
     def _fold_shared(self, view: ViewCells, owners: Texts, oldest: tuple[int, ...]) -> Ints:

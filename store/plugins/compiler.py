@@ -27,7 +27,7 @@ from nextwatch.store.features.definitions import (
     keys_of,
 )
 from nextwatch.store.plugins import tags
-from nextwatch.store.plugins.types import as_in_file, dtype_of_field
+from nextwatch.store.plugins.types import dtype_of_field, missable
 from nextwatch.store.tables import ID_COLUMN
 
 
@@ -87,7 +87,7 @@ def _over_file(spec: Any, keys: list[Key]) -> StoredView:
         if dtype == "time[]" or (dtype.endswith("[]") and not field.vector_length):
             raise NextwatchError(f"{spec.name}:{field.name} must be a list of numbers or texts, with a vector_length.")
         items = field.vector_length if dtype.endswith("[]") else 1
-        features[field.name] = FileValue(f"file.{field.name}", holds=as_in_file(dtype), items=items, window=ttl or None)
+        features[field.name] = FileValue(f"file.{field.name}", holds=missable(dtype), items=items, window=ttl or None)
     file = ViewFile(
         path=source.file_options.uri,
         timestamp=source.timestamp_field,

@@ -29,7 +29,7 @@ class LogProvider(PassthroughProvider):
         if tags.read(feature_view.tags).get("kind") != "push":
             raise NextwatchError(
                 f"{feature_view.name} is computed from the log, and cannot be written to. "
-                'Push the rows that it is computed from: store.push("events", rows).'
+                'Push the rows that it is computed from, as in store.push("events", rows), or edit its file.'
             )
         self._pushed.columns = list(df.columns)
         report = import_rows(self._store().workspace, feature_view.batch_source.table, df, live=True)

@@ -26,12 +26,17 @@ class LogSource(DataSource):
 
     watch_threshold_seconds: How long a play must last to be a watch, for `on="watch"`, retrieval labels
         and the watched filter. A play of unknown length is one.
+    watch_event: The kind of event that is a watch: "click", for a log that has no plays.
     """
 
-    def __init__(self, table: Table, *, watch_threshold_seconds: float = 3) -> None:
+    def __init__(self, table: Table, *, watch_threshold_seconds: float = 3, watch_event: str = "watch") -> None:
         if table not in ("events", *ID_COLUMN):
             raise NextwatchError(f"The log has no table '{table}'. It has events, videos and users.")
-        spec: dict[str, Any] = {"watch_threshold_seconds": watch_threshold_seconds} if table == "events" else {}
+        spec: dict[str, Any] = (
+            {"watch_threshold_seconds": watch_threshold_seconds, "watch_event": watch_event}
+            if table == "events"
+            else {}
+        )
         time = "timestamp" if table == "events" else "received_at"
         super().__init__(name=f"{table}_log", timestamp_field=time, tags=tags.write(spec | {"table": table}))
         self.table = table

@@ -30,6 +30,6 @@ def dtype_of_field(name: str, dtype: types.FeastType) -> DType:
     return _OURS[scalar] + "[]" * isinstance(dtype, types.Array)
 
 
-def as_in_file(dtype: DType) -> DType:
-    """Any value of a file can be missing, which an integer or a boolean cannot express."""
+def missable(dtype: DType) -> DType:
+    """The type to serve a value in that may be missing, which an integer or a boolean cannot express."""
     return dtype.replace("int64", "float64").replace("bool", "float64")

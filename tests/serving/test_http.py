@@ -30,10 +30,16 @@ def watch(user, video, **more):
 
 
 def test_counts_add_up_errors_are_by_row_and_a_retry_counts_once(client, workspace):
-    rows = [watch(42, "a"), watch("u", "a", timestamp=clock.now() + 365 * clock.DAY), "text", watch("42", "b")]
+    rows = [
+        watch(42, "a"),
+        watch("u", "a", timestamp=clock.now() + 365 * clock.DAY),
+        "text",
+        watch("42", "b"),
+        watch({"a": 1}, "c"),
+    ]
     first, retry = (client.post("/v1/events", json=rows).json() for _ in range(2))
-    assert [(a["accepted"], a["duplicates"], a["rejected"]) for a in (first, retry)] == [(2, 0, 2), (0, 2, 2)]
-    assert [error["row"] for error in first["errors"]] == [1, 2]
+    assert [(a["accepted"], a["duplicates"], a["rejected"]) for a in (first, retry)] == [(2, 0, 3), (0, 2, 3)]
+    assert [error["row"] for error in first["errors"]] == [1, 2, 4]
     assert "in the future" in first["errors"][0]["reason"]
     assert census.user_ids(workspace) == ["42"]
 

@@ -1,6 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 
 from nextwatch.serving import Recommender, audit, score
@@ -112,3 +115,26 @@ def test_bad_requests_are_named(recommender, arguments, message):
 def test_with_no_model_it_says_to_train(workspace):
     with pytest.raises(NextwatchError, match="nextwatch train"):
         Recommender(workspace)
+
+
+def test_a_user_who_has_watched_everything_gets_nothing(recommender, trained):
+    watch(trained, "keen", videos(recommender.recommend("keen", 1000)))
+    assert recommender.recommend("keen").items == recommender.rank("keen", []).items == []
+    recommender.close()
+    assert audit(trained).mismatches == 0
+
+
+def test_scoring_adds_columns_and_leaves_the_users_own_as_they_were(trained, tmp_path):
+    given = pa.table({"userId": ["u1"], "video_id": ["v1"], "My Label": [1], "score": [0.5]})
+    pq.write_table(given, tmp_path / "in.parquet")
+    pyarrow.csv.write_csv(given, tmp_path / "in.csv")
+    names = ["userId", "video_id", "My Label", "original_score", "user_id", "expected_watch_seconds", "score"]
+    sources = {
+        given.to_pandas: 1,
+        given.to_pylist: 1,
+        lambda: tmp_path / "in.parquet": 1,
+        lambda: tmp_path / "in.csv": "1",
+    }
+    for source, label in sources.items():
+        scored = score(trained, source())
+        assert (scored.column_names, scored["My Label"].to_pylist()) == (names, [label])

@@ -6,10 +6,12 @@ from pathlib import Path
 from nextwatch import serving, training
 from nextwatch.store import clock, features
 from nextwatch.store.ingest import import_rows
-from nextwatch.store.tables import COLUMNS
+from nextwatch.store.ingest.mapping import Mapping
+from nextwatch.store.ingest.options import DEFAULTS
 from nextwatch.training.checks import check
 
 ROOT = Path(features.__file__).parents[2]
+TABLES = ("events", "videos", "users")
 
 
 def names_in_our_sql():
@@ -18,7 +20,7 @@ def names_in_our_sql():
         r"(?:\bAS|JOIN|FROM|WITH|TABLE|WINDOW) ([a-z][a-z0-9_]*)|[)}] ([a-z]+) (?:ON|LEFT|USING)", source
     )
     found = {one or other for one, other in names} | {"key0", "value0", "code0", "key", "e", "o"}
-    return sorted(found - {column for columns in COLUMNS.values() for column in columns})
+    return sorted(name for name in found if not any(Mapping(table, DEFAULTS).recognises(name) for table in TABLES))
 
 
 def test_every_name_can_be_a_column_of_every_table(workspace):

@@ -1,3 +1,4 @@
+import random
 from datetime import timedelta
 
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 from feast import FeatureStore
 from helpers import copy_of
 
-from nextwatch.serving import Recommender, audit
+from nextwatch.serving import Recommender, audit, score
 from nextwatch.store import applying
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features import registry
@@ -162,3 +163,40 @@ def test_a_damaged_bundle_does_not_go_live(trained):
     with pytest.raises(NextwatchError, match=r"ranker\.onnx is missing or damaged"):
         ModelRegistry(trained).promote(second.id)
     assert ModelRegistry(trained).live_id() == "m1"
+
+
+def shown(count):
+    """Impressions a minute apart, of random videos, of which every third is clicked."""
+    videos = random.Random(0).choices(range(47), k=count)
+    return [
+        {"user_id": n % 31, "video_id": video, "timestamp": 1_700_000_000 + 60 * n, "clicked": n % 3 == 0}
+        for n, video in enumerate(videos)
+    ]
+
+
+@pytest.mark.parametrize("late", ["impressions", "watch times"])
+def test_a_site_that_began_to_log_something_late_gets_seconds_per_impression(workspace, late):
+    rows = [row | {"watch_seconds": 30 * row["clicked"]} for row in shown(4000)]
+    if late == "impressions":
+        early = [row | {"clicked": None, "event": "watch"} for row in rows[:3600] if row["clicked"]]
+    else:
+        early = [row | {"watch_seconds": None} for row in rows[:3600]]
+    import_rows(workspace, "events", early)
+    import_rows(workspace, "events", rows[3600:])
+    train(workspace, {"retriever.name": "popular", "ranker.name": "lightgbm"})
+    assert pc.mean(score(workspace, rows[3600:])["expected_watch_seconds"]).as_py() == pytest.approx(10, rel=0.25)
+
+
+def test_a_log_of_impressions_and_clicks_with_integer_context_that_some_rows_lack(workspace):
+    rows = [row | {"clicked": None, "event": "impression", "slot": n % 4 or None} for n, row in enumerate(shown(900))]
+    import_rows(workspace, "events", rows + [row | {"event": "click"} for row in rows[::3]])
+    with pytest.raises(NextwatchError, match='watch_event="click"'):
+        train(workspace)
+    edit(workspace, "watch_threshold_seconds=3", 'watch_event="click"')
+    edit(workspace, "surface=String", 'surface=String, slot=__import__("feast").types.Int64')
+    manifest = train(workspace, QUICK)
+    assert "slot" in manifest.ranker.inputs.numbers and "clicks" in manifest.metrics
+    with Recommender(workspace) as recommender:
+        features = recommender.recommend(0, 1, explain=True, slot="2").items[0].features
+        assert recommender.recommend(0, 1).items[0].expected_watch_seconds is None
+    assert (features["request:slot"], len(features["user_history:watched_ids"])) == (2, 10)

@@ -67,7 +67,7 @@ def test_retrieval_labels_are_watches_past_the_threshold_or_of_unknown_length(wo
 
 def test_periods_follow_one_another_in_time():
     split = SplitSettings(retriever=0.5, validation=0.125, test=0.125)
-    assert Periods.of(np.arange(16), split, 99, has_impressions=True) == (8, 12, 14, 99)
+    assert Periods.of(np.arange(16), split, 0, 99, has_impressions=True) == (8, 12, 14, 99)
 
 
 def test_an_event_from_a_clock_that_runs_ahead_does_not_see_itself(workspace):
@@ -78,3 +78,8 @@ def test_an_event_from_a_clock_that_runs_ahead_does_not_see_itself(workspace):
     plan = store.plan(store.definitions(), ["times_shown_30d", "user_watch_seconds_1d"])
     for rows in (samples.impressions(3600), samples.watches(3)):
         assert [values.tolist() for values in store.join(plan, rows.columns, Fit()).values()] == [[0], [0]]
+
+
+def test_the_rankers_periods_begin_where_its_samples_do():
+    split = SplitSettings(validation=0.125, test=0.125)
+    assert Periods.of(np.arange(100), split, 84, 999, has_impressions=True) == (84, 96, 98, 999)

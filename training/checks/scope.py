@@ -57,11 +57,12 @@ class Scope:
         return self.source.subset(f"sample_{start}", f"_happened >= {start - DAY} AND {drawn}")
 
     def _count_days(self) -> list[Day]:
+        watch_rule = self.definitions.watch_threshold_seconds, self.definitions.watch_event
         counted = self.db.execute(
             f"""SELECT {DATE}, min(_happened) % {DAY}, max(_happened) % {DAY}, {EVENT_COUNT},
                        count(DISTINCT user_id), count(*) FILTER (event = 'impression'),
                        count(*) FILTER (event = 'click'),
-                       count(*) FILTER ({history.is_watch(self.definitions.watch_threshold_seconds)})
+                       count(*) FILTER ({history.is_watch(*watch_rule)})
                 FROM {self.source.events} GROUP BY ALL ORDER BY ALL"""
         ).fetchall()
         if not counted:

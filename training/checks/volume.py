@@ -7,6 +7,7 @@ from statistics import median
 from nextwatch.store import clock
 from nextwatch.training.checks.report import Day, Finding, some
 from nextwatch.training.checks.scope import BASELINE_DAYS, MIN_USERS, Scope, start_of
+from nextwatch.training.samples import NO_WATCHES
 
 SWING = 3
 MIN_USUAL_ROWS = 50
@@ -31,7 +32,7 @@ def findings(scope: Scope) -> Iterator[Finding]:
         yield Finding("unusual_volume", "warning", message, "Look for a partial export, or rows logged twice.")
     if not any(day.watches for day in scope.days):
         message = f"There is no watch of {scope.definitions.watch_threshold_seconds:g} s or more to learn from."
-        yield Finding("no_watches", "problem", message, "If yours have another name, add `--map event:watch=NAME`.")
+        yield Finding("no_watches", "problem", message, NO_WATCHES)
     last = scope.days[-1]
     if scope.until != clock.NEVER and min(scope.until, clock.now()) >= start_of(last) + 2 * clock.DAY:
         message = f"The events end on {last.date}, over a day before --until."

@@ -1,0 +1,50 @@
+"""What a log lets the ranker learn from, and from when."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from nextwatch.training.periods import Periods
+from nextwatch.training.samples import CLICKED, SECONDS, Samples
+from nextwatch.training.settings import SplitSettings
+
+logger = logging.getLogger(__name__)
+
+_LEAST_IMPRESSIONS = 20
+
+
+class Exposure(NamedTuple):
+    """`rows` are the impressions or, where there are none to learn from, the watches."""
+
+    rows: Samples
+    periods: Periods
+    has_impressions: bool
+    predicts_seconds: bool
+
+
+def choose_exposure(watches: Samples, impressions: Samples, split: SplitSettings, until: int) -> Exposure:
+    """A site may have begun to log impressions or watch times late. The ranker's periods then begin there."""
+    if len(impressions):
+        shown = _exposure(watches, impressions, split, until, has_impressions=True)
+        taken = shown.rows.between(shown.periods.ranker, shown.periods.validation)
+        # With no watch times, impressions that were all clicked teach nothing.
+        teaches = taken.numbers(SECONDS).any() if shown.predicts_seconds else len(set(taken.numbers(CLICKED))) > 1
+        if teaches and len(taken) >= _LEAST_IMPRESSIONS:
+            return shown
+        logger.warning(
+            "The impressions have too few outcomes to learn from, so the ranker learns from retrieved candidates. "
+            "Its score is then for one of those, and far lower than for an impression."
+        )
+    return _exposure(watches, watches, split, until, has_impressions=False)
+
+
+def _exposure(watches: Samples, rows: Samples, split: SplitSettings, until: int, *, has_impressions: bool) -> Exposure:
+    seconds = rows.numbers(SECONDS)
+    timed, unknown = seconds > 0, np.isnan(seconds)
+    if timed.any() and unknown.any():
+        # Left at 0 seconds, or left out, watches of unknown length would drag every prediction down.
+        start = timed.argmax() if unknown[: timed.argmax()].any() else 0
+        rows = (rows | {SECONDS: np.where(unknown, seconds[timed].mean(), seconds)})[start:]
+    periods = Periods.of(watches.times, split, rows.times[0], until, has_impressions=has_impressions)
+    return Exposure(rows, periods, has_impressions, bool(timed.any()))
