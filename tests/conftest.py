@@ -2,7 +2,6 @@ import os
 import shutil
 from collections import Counter
 from contextlib import closing
-from pathlib import Path
 
 import pyarrow.compute as pc
 import pytest
@@ -32,13 +31,6 @@ def applied(tmp_path_factory):
 @pytest.fixture
 def workspace(applied, tmp_path):
     return copy_of(applied, tmp_path)
-
-
-@pytest.fixture(scope="session")
-def real_data():
-    if "NEXTWATCH_DATA" not in os.environ:
-        pytest.skip("NEXTWATCH_DATA does not name a folder with the KuaiRand and MovieLens files")
-    return Path(os.environ["NEXTWATCH_DATA"])
 
 
 @pytest.fixture(scope="session")

@@ -113,3 +113,11 @@ def test_text_stays_text_in_an_exported_sheet(tmp_path):
     export.write(pa.table({"id": ["=1+1", "@A1", "-2+3", "-aB_1", "007"], "n": [-1] * 5}), tmp_path / "out.csv")
     rows = list(csv.reader((tmp_path / "out.csv").open()))[1:]
     assert rows == [[text, "-1"] for text in ("'=1+1", "'@A1", "'-2+3", "-aB_1", "007")]
+
+
+def test_the_demo_ends_with_recommendations_metrics_and_the_audit(run, tmp_path, site, monkeypatch):
+    monkeypatch.setattr("nextwatch.simulator.simulate", lambda config: site)
+    status, out, _ = run(tmp_path, "demo")
+    assert status == 0 and (tmp_path / "nextwatch-demo").is_dir()
+    for part in ("Up next, by model m1", "popular", "video mean", "simulated data", "Audit: 0 mismatches"):
+        assert part in out
