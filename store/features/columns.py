@@ -6,7 +6,7 @@ matrix whose rows are padded on the left with the missing value: NaN, NaT or an 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +19,7 @@ from nextwatch.store.features.vocabulary import ABSENT, Texts, Vocabulary
 Column = NDArray[Any] | Texts
 Columns = dict[str, Column]
 
-Scalar = Literal["int64", "float64", "float32", "bool", "time", "text"]
-# A Scalar, or a Scalar followed by "[]" for a list of them.
+# A key of `_ARROW`, followed by "[]" for a list.
 DType = str
 
 TIME = np.dtype("datetime64[us]")

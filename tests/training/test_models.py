@@ -51,3 +51,10 @@ def test_it_trains_on_a_few_dozen_watches_with_no_other_columns(workspace, retri
         items = recommender.recommend(0, 10).items
     assert sorted(item.video_id for item in items) == ["5", "6", "7", "8"]
     assert {item.expected_watch_seconds for item in items} == {None}
+
+
+def test_the_networks_learn_with_the_sparse_tables_of_a_large_catalogue(imported, monkeypatch):
+    monkeypatch.setattr("nextwatch.training.layers._SPARSE_ROWS", 100)
+    metrics = train(imported, {"retriever.max_rounds": 4}).metrics
+    assert metrics["next_watch"]["retriever"]["recall@10"] > metrics["next_watch"]["popular"]["recall@10"]
+    assert metrics["watch_time"]["ranker"]["xauc"] > metrics["watch_time"]["video_mean"]["xauc"] + 0.05
