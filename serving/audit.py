@@ -51,7 +51,7 @@ def audit(workspace: Workspace, *, again: bool = False, since: datetime | None =
     store, report, folder = FeatureStore(workspace), AuditReport(), feature_log.folder(workspace)
     with workspace.database.connect() as connection:
         matched = {row.file: row for row in connection.execute(metadata.audits.select())}
-    start = f"{clock.to_datetime(clock.to_micros(since)):%Y-%m-%d/%H%M%S}" if since else ""
+    start = feature_log.name_at(clock.to_micros(since)) if since else ""
     pending = []
     for path in sorted(folder.glob("*/*.parquet")):
         if path.relative_to(folder).as_posix() >= start:

@@ -51,6 +51,11 @@ def folder(workspace: Workspace) -> Path:
     return workspace.data / "requests"
 
 
+def name_at(micros: int) -> str:
+    """How the name of a file begun at this time starts. Names sort as their times do."""
+    return f"{clock.to_datetime(micros):%Y-%m-%d/%H%M%S}"
+
+
 def _note_first_request(workspace: Workspace, at: int) -> None:
     """From then on, imports know that there is a service, which cannot have seen their rows."""
     if metadata.get_fact(workspace.database, "first_request_at") is None:
@@ -77,7 +82,7 @@ def _drain(queue: _Queue, destination: Path) -> None:
 
 
 def _write(requests: Sequence[LoggedRequest], destination: Path) -> None:
-    name = f"{clock.to_datetime(_time(requests[0])):%Y-%m-%d/%H%M%S}-{uuid.uuid4().hex[:12]}.parquet"
+    name = f"{name_at(_time(requests[0]))}-{uuid.uuid4().hex[:12]}.parquet"
     with files.atomic(destination / name) as draft:
         pq.write_table(to_table(requests), draft, compression="zstd", write_statistics=False)
 

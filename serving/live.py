@@ -41,7 +41,7 @@ class LiveModel:
         return {
             name: respelled(name, columns.from_values(name, given.get(name, [usual.get(name)]), dtype))
             for name, dtype in self.definitions.request_columns.items()
-            if name in given or dtype not in ("int64", "bool")
+            if name in given or columns.can_be_missing(dtype)
         }
 
     def scores(self, features: Columns, users: NDArray[np.float32], videos: Texts) -> NDArray[np.float64]:

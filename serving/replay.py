@@ -36,7 +36,7 @@ def share_joins(
     alone = np.zeros(len(positions), bool)
     for window in {aggregation.tiling for view in definitions.stored for aggregation in view.features.values()}:
         if window:
-            alone |= (as_of - window.length) // window.tile != (times - window.length) // window.tile
+            alone |= window.oldest(as_of) != window.oldest(times)
     group = np.where(alone, -1 - positions, era[positions])
     for number in np.unique(group):
         members = np.flatnonzero(group == number)

@@ -49,7 +49,7 @@ def train(
     store = FeatureStore(workspace)
     logger.info("Materializing")
     store.materialize()
-    known = max([clock.now(), *(commit.last_received for commit in workspace.log.commits())]) + 1
+    known = max(clock.now(), store.online.read(lambda snapshot: snapshot.head.horizon)) + 1
     data = Dataset(store, options, min(clock.to_micros(until), known) if until else known)
 
     manifest = store.models.register(_train_bundle(data, retriever, ranker))

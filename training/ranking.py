@@ -53,7 +53,7 @@ def ranking_samples(
     else:
         watches = data.shown.between(start, stop).at_most(most // (settings.samples.negatives + 1), settings.seed)
         rows = _against_retrieved(data, retriever, watches | data.features(data.retrieval, watches))
-    label = np.nan_to_num(rows.numbers(SECONDS if data.predicts_seconds else CLICKED).astype(np.float32))
+    label = rows.numbers(SECONDS if data.predicts_seconds else CLICKED).astype(np.float32)
     return with_ranking_features(data, plan, retriever, rows) | {LABEL: label}
 
 

@@ -7,7 +7,7 @@ what the folds return. The offline join and the online store share all of it.
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, field
 from datetime import timedelta
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,7 @@ _MAX_TERM = 2.0**53
 _STRICT = ConfigDict(extra="forbid")
 
 Value = str | bool | float
+Times = TypeVar("Times", int, Ints)
 
 
 class Window(NamedTuple):
@@ -44,7 +45,7 @@ class Window(NamedTuple):
     def expiry(self, happened: Ints) -> Ints:
         return self.tile_start(happened) + (self.tile + self.length)
 
-    def oldest(self, at: int) -> int:
+    def oldest(self, at: Times) -> Times:
         """The earliest event time that still counts at `at`."""
         return (at - self.length) // self.tile * self.tile
 

@@ -39,6 +39,10 @@ def scalar_of(dtype: DType) -> str:
     return dtype.removesuffix("[]")
 
 
+def can_be_missing(dtype: DType) -> bool:
+    return dtype not in ("int64", "bool")
+
+
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     return np.dtype({"time": "datetime64[us]", "text": "object"}.get(scalar_of(dtype), scalar_of(dtype)))
 
@@ -115,7 +119,7 @@ def from_arrow(values: pa.Array | pa.ChunkedArray, dtype: DType) -> Column:
     values = values.cast(_ARROW[dtype], safe=dtype not in ("time", "float32", "float64"))
     if dtype == "text":
         return texts_from_arrow(values)
-    if values.null_count and dtype in ("int64", "bool"):
+    if values.null_count and not can_be_missing(dtype):
         raise pa.ArrowInvalid(f"a value is missing, which only a float, a time or a text can be, not {dtype}")
     return canonical(values.to_numpy(zero_copy_only=False))
 

@@ -65,7 +65,7 @@ class Plan:
         self._absent = {
             name: columns.from_arrow(pa.nulls(1), dtype)
             for name, dtype in self.context.items()
-            if dtype not in ("int64", "bool")
+            if columns.can_be_missing(dtype)
         }
         self.keys = list(dict.fromkeys(key.name for key in keys if not key.table))
         # Every column that the plan reads from its rows, if they have it.
@@ -107,9 +107,10 @@ class Plan:
         for view, features in self._embeddings:
             keys = self._key(view.key, values)
             for feature in features:
-                embedding = fit.embeddings.get(view.table(feature))
-                absent = np.full((1, view.features[feature]), np.nan, np.float32)
-                values[feature] = embedding.lookup(keys) if embedding else absent
+                if embedding := fit.embeddings.get(view.table(feature)):
+                    values[feature] = embedding.lookup(keys)
+                else:
+                    values[feature] = np.full((1, view.features[feature]), np.nan, np.float32)
         tables = {name: fit.distributions.get(name, Distribution()) for name in self._distributions}
         for transform in self._transforms:
             inputs = {name: tables[name] if name in tables else values[name] for name in transform.inputs}

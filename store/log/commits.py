@@ -14,7 +14,7 @@ from nextwatch.store.log.compaction import Compactor
 from nextwatch.store.log.index import EventIndex, Indexed
 from nextwatch.store.log.pieces import Locator, Pieces, serialised, write_segment
 from nextwatch.store.metadata import commits, inbox, segments
-from nextwatch.store.tables import Table
+from nextwatch.store.tables import ID_COLUMN, Table
 
 LIVE = "live"
 
@@ -137,7 +137,7 @@ class Log:
         self, commit: Commit, table: Table, rows: int, origin: str, first: int | None, last: int | None
     ) -> Iterator[sa.Connection]:
         # A catalogue row may be its id's earliest, and so hold from the beginning whatever it says.
-        reaches_back = first is None or table in ("videos", "users")
+        reaches_back = first is None or table in ID_COLUMN
         record = {
             "position": commit.position,
             "table_name": table,

@@ -128,7 +128,7 @@ class _Update:
         result = duck.table(self._db, f"SELECT {', '.join(structs)} FROM {rows}")
         for view, column in zip(views, result.columns, strict=True):
             if len(counted := column.drop_null()):
-                order = [(name, "ascending") for name in _event_columns(view).split(", ")]
+                order = [(name, "ascending") for name in _event_columns(view)]
                 selected = pa.Table.from_struct_array(counted).sort_by(order)
                 self._append(view, *view.from_events(selected, self._vocabulary, self._horizon))
 
@@ -150,7 +150,7 @@ class _Update:
             self._append(view, owners, owned)
 
     def _batches(self, view: ViewCells, selected: str) -> Iterator[tuple[list[str], Owned]]:
-        ordered = f"FROM ({selected}) ORDER BY {_event_columns(view)}"
+        ordered = f"FROM ({selected}) ORDER BY {', '.join(_event_columns(view))}"
         for batch in self._db.sql(ordered).to_arrow_reader(_BATCH_ROWS):
             yield view.from_events(pa.Table.from_batches([batch]), self._vocabulary, self._horizon)
 
@@ -182,16 +182,17 @@ def _current(rows: str) -> str:
     return f"(FROM {rows} WHERE _superseded = {NEVER})"
 
 
-def _event_columns(view: ViewCells) -> str:
-    return ", ".join([*(f"key{number}" for number in range(len(view.view.keys))), "_happened", "_tie"])
+def _event_columns(view: ViewCells) -> list[str]:
+    return [*(f"key{number}" for number in range(len(view.view.keys))), "_happened", "_tie"]
 
 
 def _difference(view: ViewCells, these: str, those: str) -> str:
     """The values in one result of `select` that another does not have for the same event."""
+    event = ", ".join(_event_columns(view))
     names = [f"value{number}" for number in range(len(view.features))]
     differs = [f"these.{name} IS DISTINCT FROM those.{name}" for name in names]
     values = [f"CASE WHEN {test} THEN these.{name} END AS {name}" for name, test in zip(names, differs, strict=True)]
     return (
-        f"SELECT {_event_columns(view)}, {', '.join(values)} FROM ({these}) these "
-        f"LEFT JOIN ({those}) those USING ({_event_columns(view)}) WHERE {' OR '.join(differs)}"
+        f"SELECT {event}, {', '.join(values)} FROM ({these}) these "
+        f"LEFT JOIN ({those}) those USING ({event}) WHERE {' OR '.join(differs)}"
     )

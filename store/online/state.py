@@ -66,8 +66,9 @@ class OnlineState:
 
     def _is_level(self) -> bool:
         head, newest = self.head(), self._log.newest()
-        is_at_end = head is not None and (head.position, head.stamp) == (newest.position, newest.stamp)
-        return head is not None and is_at_end and _holds(head, registry.current(self._log.database))
+        if head is None or (head.position, head.stamp) != (newest.position, newest.stamp):
+            return False
+        return _holds(head, registry.current(self._log.database))
 
     def _advance(self, rebuild: bool) -> None:
         log, definitions = self._log, registry.current(self._log.database)
