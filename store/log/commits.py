@@ -16,7 +16,8 @@ from nextwatch.store.log.pieces import Locator, Pieces, serialised, write_segmen
 from nextwatch.store.metadata import commits, inbox, segments
 from nextwatch.store.tables import ID_COLUMN, Table
 
-LIVE = "live"
+# The origin of a live commit. An import's is the names of its files, so it can be anything but empty.
+LIVE = ""
 
 _NEWEST = commits.select().order_by(commits.c.position.desc()).limit(1)
 _AFTER = commits.select().where(commits.c.position > sa.bindparam("after")).order_by(commits.c.position)
