@@ -101,6 +101,7 @@ video_activity = view(
     video_clicks_30d=Count(on="click", window=MONTH),
     video_watches_30d=Count(on="watch", window=MONTH),
     video_watch_seconds_30d=Sum("watch_seconds", window=MONTH),
+    video_watches=Count(on="watch"),
 )
 
 channel_activity = view(
@@ -118,6 +119,7 @@ user_video_events = view(
     by=[user, video],
     times_shown_30d=Count(on="impression", window=MONTH),
     times_watched=Count(on="watch"),
+    times_disliked=Count(on="dislike"),
 )
 
 user_channel_events = view(
@@ -247,8 +249,8 @@ ranking = FeatureService(
     ],
 )
 
-# The scorer drops a candidate that was watched, or is not available.
+# The scorer drops a candidate that was watched or disliked, or is not available.
 filters = FeatureService(
     name="filters",
-    features=[user_video_events[["times_watched"]], video_attributes[["available"]]],
+    features=[user_video_events[["times_watched", "times_disliked"]], video_attributes[["available"]]],
 )

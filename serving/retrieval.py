@@ -26,5 +26,5 @@ def retrieve(videos: Embedding, user: NDArray[np.float32], count: int, filters: 
 
 def may_be_shown(filters: Columns, rows: int) -> NDArray[np.bool_]:
     """By the service `filters`. A video that does not say whether it is available, is."""
-    watched, available = (np.asarray(filters.get(name, np.nan)) for name in FILTERS)
-    return np.broadcast_to(~(watched > 0) & (available != 0), rows)
+    watched, disliked, available = (np.asarray(filters.get(name, np.nan)) for name in FILTERS)
+    return np.broadcast_to(~(watched > 0) & ~(disliked > 0) & (available != 0), rows)

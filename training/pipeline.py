@@ -9,6 +9,7 @@ from typing import Any
 from nextwatch.store import applying, clock
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.models.bundle import Bundle, Manifest, Metrics
+from nextwatch.store.models.index import build_index
 from nextwatch.store.settings import Settings
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import evaluation
@@ -22,6 +23,8 @@ from nextwatch.training.settings import TrainSettings, choose
 logger = logging.getLogger(__name__)
 
 NO_RANKER = "none"
+
+_INDEX_QUERIES = 5000
 
 
 class _NoRanker(Settings):
@@ -89,6 +92,9 @@ def _train_bundle(data: Dataset, first: RetrieverModel, second: RankerModel | No
 
     logger.info("Fitting the retriever again on everything")
     retriever = retrieval.refit(first, periods.end, rounds)
+    latest = retrieval.watches[-_INDEX_QUERIES:]
+    users = retriever.user_vectors(latest.columns, len(latest))
+    index = build_index(retriever.videos.vectors, users, data.settings.index)
     fit = replace(data.fit, vocabularies=retriever.vocabularies | (ranker.vocabularies if ranker else {}))
     chosen = {
         "retriever": first.model_dump(),
@@ -107,4 +113,4 @@ def _train_bundle(data: Dataset, first: RetrieverModel, second: RankerModel | No
         metrics=metrics,
         definitions=data.definitions,
     )
-    return Bundle(manifest, fit, retriever, ranker)
+    return Bundle(manifest, fit, retriever, ranker, index)

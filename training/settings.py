@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import Field, PositiveInt
 
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.models.index import IndexSettings
 from nextwatch.store.settings import Settings
 
 Model = TypeVar("Model", bound=Settings)
@@ -34,6 +35,7 @@ class TrainSettings(Settings):
     seed: int = Field(0, ge=0, lt=2**31)
     split: SplitSettings = SplitSettings()
     samples: SampleSettings = SampleSettings()
+    index: IndexSettings = IndexSettings()
     # `name` chooses the model, and the other keys are that model's settings.
     retriever: dict[str, Any] = Field(default_factory=dict)
     ranker: dict[str, Any] = Field(default_factory=dict)

@@ -15,7 +15,7 @@ from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.tables import ID_COLUMN, Table
 
 # The features that the scorer acts on, which the service `filters` can list.
-FILTERS = ("times_watched", "available")
+FILTERS = ("times_watched", "times_disliked", "available")
 
 
 class Spec(BaseModel):

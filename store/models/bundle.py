@@ -12,6 +12,7 @@ from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.definitions import Definitions, Spec
 from nextwatch.store.features.fit import Embedding, Fit
+from nextwatch.store.models.index import Exact, Index
 from nextwatch.store.models.stages import Ranker, Retriever, StageSpec
 
 # The vocabulary that numbers the rows of the retriever's video vectors.
@@ -59,6 +60,7 @@ class Bundle:
     fit: Fit
     retriever: Retriever
     ranker: Ranker | None
+    index: Index
 
     def save(self, folder: Path, model_id: str) -> Manifest:
         vectors = io.BytesIO()
@@ -89,7 +91,7 @@ class Bundle:
         first, second = manifest.retriever, manifest.ranker
         retriever = Retriever(first, read(_file("retriever", first)), fit.vocabularies, videos)
         ranker = Ranker(second, read(_file("ranker", second)), fit.vocabularies) if second else None
-        return cls(manifest, fit, retriever, ranker)
+        return cls(manifest, fit, retriever, ranker, Exact(vectors))
 
 
 def _file(stage: str, spec: StageSpec) -> str:

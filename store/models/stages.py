@@ -45,7 +45,10 @@ class _Stage:
 
 @dataclass(frozen=True)
 class Retriever(_Stage):
-    """A video's score is the inner product of its vector and the user's. Only real videos have a vector."""
+    """A video's score is the inner product of its vector and the user's. Only real videos have a vector.
+
+    The last dimension is the video's bias, which every user weighs by 1. The others say what it is like.
+    """
 
     videos: Embedding
 

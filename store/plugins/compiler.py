@@ -181,7 +181,7 @@ def _check_names(definitions: Definitions) -> None:
         raise NextwatchError(f"Two entities have the join key {name}, and only one is looked up. Rename one's column.")
     for ref in definitions.services.get("filters", ()):
         if definitions.resolve(ref) not in FILTERS:
-            raise NextwatchError(f"The service filters lists {ref}. The scorer acts on {' and '.join(FILTERS)} only.")
+            raise NextwatchError(f"The service filters lists {ref}. The scorer acts on {', '.join(FILTERS)} only.")
     for name, count in Counter(name for view in definitions.views for name in view.features).items():
         is_context_key = name in definitions.context and name != REQUEST_TIME and name not in looked_up
         if count > 1 or (name in keys and not is_context_key):

@@ -186,5 +186,5 @@ def test_context_cannot_take_the_name_of_a_key_that_is_looked_up(site):
 
 def test_a_filter_that_the_scorer_would_ignore_is_refused(site):
     renamed = view("seen", events, by=[user, video], times_seen=Count(on="watch"))
-    with pytest.raises(NextwatchError, match="acts on times_watched and available only"):
+    with pytest.raises(NextwatchError, match="acts on times_watched, times_disliked, available only"):
         site.feast.apply([renamed, FeatureService(name="filters", features=[renamed])])
