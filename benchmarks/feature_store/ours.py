@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import timing
+from harness import timing
 from side import DATA, Side, read, requests
 from workload import BATCH, EVENTS_A_SECOND, WRITES_A_SECOND
 

@@ -8,18 +8,20 @@ Memory is the whole process's peak, without a Redis server's. Every figure goes 
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
 import pandas as pd
 import workload
-from bench import HERE, Bench, OverTheCapError, Result
+from bench import HERE, Bench, Result
+from harness.processes import OverTheCapError, peer_environment
+from harness.report import Row, alone, compared, duration, print_comparison, size
 
 CAP = 4e9
-Row = tuple[str, ...]
 
 
 def materialize(bench: Bench) -> Iterator[Row]:
@@ -45,10 +47,10 @@ def redis(bench: Bench) -> Iterator[Row]:
 
 
 def lookup(bench: Bench) -> Iterator[Row]:
-    for work, size, target in [("lookup", "1 x 500", 10), ("lookup_one", "one row", 1)]:
+    for work, shape, target in [("lookup", "1 x 500", 10), ("lookup_one", "one row", 1)]:
         ours, peers = agreeing(bench.measure("ours", "embedded", work), stock(bench, work))
         for figure in ("p50", "p99"):
-            yield versus(f"`get_online_features`, {size}, {figure}", figure, ours, peers, target)
+            yield versus(f"`get_online_features`, {shape}, {figure}", figure, ours, peers, target)
 
 
 def history(bench: Bench) -> Iterator[Row]:
@@ -114,34 +116,9 @@ def agreeing(ours: Result, peers: list[Result]) -> tuple[Result, list[Result]]:
 
 def versus(work: str, figure: str, ours: Result, peers: list[Result], target: float | None = None) -> Row:
     peer = min(peers, key=lambda result: result.figures[figure])
-    show, mine, theirs = size if figure == "peak" else duration, ours.figures[figure], peer.figures[figure]
-    ratio, store = theirs / mine, f" ({peer.store})" if len(peers) > 1 else ""
-    goal = (f"{target}x", verdict(ratio >= target)) if target else ("", "")
-    return work, show(mine), show(theirs) + store, f"{ratio:.1f}x", *goal
-
-
-def alone(work: str, figure: str, target: str = "", met: bool = False) -> Row:
-    return work, figure, "", "", target, verdict(met) if target else ""
-
-
-def verdict(met: bool) -> str:
-    return "yes" if met else "**no**"
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
-
-
-def size(count: float) -> str:
-    return f"{count / 1e9:.2f} GB"
-
-
-def peer_environment() -> Path:
-    folder = HERE.parents[1] / "build" / "peer-venv"
-    if not folder.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin" / "pip", "install", "-q", "-r", HERE / "requirements.txt"], check=True)
-    return folder / "bin" / "python"
+    show, store = size if figure == "peak" else duration, f" ({peer.store})" if len(peers) > 1 else ""
+    _, mine, theirs, *outcome = compared(work, ours.figures[figure], peer.figures[figure], target, show)
+    return work, mine, theirs + store, *outcome
 
 
 def main() -> None:
@@ -152,12 +129,11 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path, metavar="DIR", help="keeps the data and the stores for another run")
     options = parser.parse_args()
 
-    peer_python = (options.peer_python or peer_environment()).absolute()
+    peer_python = (options.peer_python or peer_environment(HERE / "requirements.txt")).absolute()
     with tempfile.TemporaryDirectory() as temporary:
         bench = Bench((options.scratch or Path(temporary)).resolve(), options.events, peer_python)
         rows = [row for name, work in WORKS.items() if name in options.only for row in work(bench)]
-    for row in [("Work", "nextwatch", "Stock Feast", "Ratio", "Target", "Met"), ("---",) * 6, *rows]:
-        print(f"| {' | '.join(row)} |")
+    print_comparison(rows, "Stock Feast")
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import timing
-from timing import Figures
+from harness import timing
+from harness.timing import Figures
 
 DATA = Path.cwd().parent / "data"
 CHECKED_REQUESTS = 10

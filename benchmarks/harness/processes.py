@@ -1,0 +1,88 @@
+"""The processes of a benchmark: each side's, and the servers that they need."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from harness import timing
+
+BENCHMARKS = Path(__file__).resolve().parents[1]
+
+Command = Sequence[str | int | Path]
+
+
+class OverTheCapError(Exception):
+    pass
+
+
+def peer_environment(requirements: Path) -> Path:
+    """The Python of an environment that has stock Feast and not nextwatch."""
+    folder = BENCHMARKS.parent / "build" / "peer-venv"
+    if not folder.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin" / "pip", "install", "-q", "-r", requirements], check=True)
+    return folder / "bin" / "python"
+
+
+def copy(source: Path, target: Path) -> Path:
+    shutil.rmtree(target, ignore_errors=True)
+    return shutil.copytree(source, target)
+
+
+@contextmanager
+def started(command: Command, folder: Path, log: str = "output.log") -> Iterator[subprocess.Popen]:
+    """A process in `folder` that ends with the block. If it has failed by then, so does the benchmark."""
+    words = list(map(str, command))
+    path = os.pathsep.join(filter(None, [str(BENCHMARKS), os.environ.get("PYTHONPATH")]))
+    with (folder / log).open("w") as output:
+        child = subprocess.Popen(words, cwd=folder, env=os.environ | {"PYTHONPATH": path}, stdout=output, stderr=output)
+    try:
+        yield child
+    finally:
+        failure = child.poll()
+        child.terminate()
+        child.wait()
+        if failure:
+            sys.exit(f"{' '.join(words)} ended with {failure}:\n{(folder / log).read_text()[-3000:]}")
+
+
+def watch(command: Command, folder: Path, cap: float = np.inf) -> None:
+    """Run a command to its end, or until its resident memory has passed `cap` bytes."""
+    with started(command, folder) as child:
+        while child.poll() is None:
+            if timing.peak_bytes(child.pid) > cap:
+                raise OverTheCapError
+            time.sleep(0.1)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextmanager
+def redis(folder: Path, save: bool = False) -> Iterator[int]:
+    """A server on a free loopback port. It loads the folder's dump, and with `save` writes one as it stops."""
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "86400 1" if save else ""]
+    with started(command, folder, "redis.log") as server:
+        await_answer(server, port, b"PING\r\n", b"+PONG")
+        yield port
+
+
+def await_answer(server: subprocess.Popen, port: int, question: bytes, answer: bytes) -> None:
+    while server.poll() is None:
+        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)) as connection:
+            connection.sendall(question)
+            if connection.recv(4096).startswith(answer):
+                return
+        time.sleep(0.05)
+    raise RuntimeError(f"{server.args[0]} ended before it answered.")
