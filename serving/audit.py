@@ -1,8 +1,10 @@
 """The audit: every logged request's features, computed again by the offline join and compared bit for bit."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 
 from nextwatch.serving import digests, feature_log, log_format
 from nextwatch.serving.replay import share_joins
-from nextwatch.store import clock, metadata
+from nextwatch.store import clock, files, metadata
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns, registry
@@ -26,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _JOIN_ROWS = 500_000
 _EXAMPLES = 10
+_LAST_REPORT = "audit.json"
 
 
 @dataclass
@@ -33,13 +36,16 @@ class AuditReport:
     """Totals for the whole feature log, of which `new_requests` were compared in this run.
 
     `values` counts each feature of each candidate, and once those that all candidates share. A digest
-    that differs counts as one mismatch, though more of its values may.
+    that differs counts as one mismatch, though more of its values may. `requests` leaves out those that
+    were answered `with_defaults` while the online store was out, and those `dropped` from the log.
     """
 
     requests: int = 0
     values: int = 0
     mismatches: int = 0
     new_requests: int = 0
+    with_defaults: int = 0
+    dropped: int = 0
     examples: list[str] = field(default_factory=list)
 
 
@@ -53,24 +59,31 @@ def audit(workspace: Workspace, *, again: bool = False, since: datetime | None =
         matched = {row.file: row for row in connection.execute(metadata.audits.select())}
     start = feature_log.name_at(clock.to_micros(since)) if since else ""
     pending = []
-    for path in sorted(folder.glob("*/*.parquet")):
-        if path.relative_to(folder).as_posix() >= start:
-            if not again and (known := matched.get(_identity(path))):
+    for path in sorted(folder.glob("*/[!.]*")):
+        # Retention or an erasure may remove a file at any time.
+        with suppress(FileNotFoundError):
+            if path.relative_to(folder).as_posix() < start:
+                continue
+            if path.name.endswith(feature_log.DROPPED):
+                report.dropped += int(path.read_text())
+            elif path.name.endswith(feature_log.DEFAULTS):
+                report.with_defaults += pq.read_metadata(path).num_rows
+            elif not again and (known := matched.get(_identity(path))):
                 report.requests += known.requests
                 report.values += known.values_compared
             else:
                 pending.append(path)
 
-    for paths, tables in _batches(pending):
+    for identities, tables in _batches(pending):
         values, mismatches = _compare(store, pa.concat_tables(tables), report.examples)
         ends = np.cumsum([len(table) for table in tables])[:-1]
-        files = zip(paths, np.split(values, ends), np.split(mismatches, ends), strict=True)
+        results = zip(identities, np.split(values, ends), np.split(mismatches, ends), strict=True)
         with workspace.lock, workspace.database.begin() as connection:
-            for path, compared, wrong in files:
-                connection.execute(metadata.audits.delete().where(metadata.audits.c.file == _identity(path)))
+            for identity, compared, wrong in results:
+                connection.execute(metadata.audits.delete().where(metadata.audits.c.file == identity))
                 if not wrong.any():
                     row = {
-                        "file": _identity(path),
+                        "file": identity,
                         "requests": len(compared),
                         "values_compared": int(compared.sum()),
                     }
@@ -80,27 +93,36 @@ def audit(workspace: Workspace, *, again: bool = False, since: datetime | None =
         report.values += int(values.sum())
         report.mismatches += int(mismatches.sum())
         logger.info("Audited %s requests", f"{report.new_requests:,}")
+    with files.atomic(workspace.data / _LAST_REPORT) as draft:
+        draft.write_text(json.dumps(asdict(report)))
     return report
+
+
+def last_report(workspace: Workspace) -> AuditReport | None:
+    path = workspace.data / _LAST_REPORT
+    return AuditReport(**json.loads(path.read_text())) if path.exists() else None
 
 
 def _identity(path: Path) -> str:
     return f"{path.parent.name}/{path.name}:{path.stat().st_size}:{path.stat().st_mtime_ns}"
 
 
-def _batches(paths: Sequence[Path]) -> Iterator[tuple[list[Path], list[pa.Table]]]:
+def _batches(paths: Sequence[Path]) -> Iterator[tuple[list[str], list[pa.Table]]]:
     """Runs of files with the same versions and columns, each about the size of one join."""
-    batch: tuple[list[Path], list[pa.Table]] = [], []
+    batch: tuple[list[str], list[pa.Table]] = [], []
     rows, kind = 0, None
     for path in paths:
         try:
-            table = pq.ParquetFile(path).read()
+            identity, table = _identity(path), pq.ParquetFile(path).read()
+        except FileNotFoundError:
+            continue
         except (pa.ArrowException, OSError) as error:
             raise NextwatchError(f"{path} is damaged ({error}). Restore it, or remove it.") from error
         own = (table.schema, table["definitions_version"][0], table["fit_version"][0])
         if batch[0] and (own != kind or rows >= _JOIN_ROWS):
             yield batch
             batch, rows = ([], []), 0
-        batch[0].append(path)
+        batch[0].append(identity)
         batch[1].append(table)
         rows, kind = rows + len(pc.list_flatten(table["video_ids"])), own
     if batch[0]:

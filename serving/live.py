@@ -1,6 +1,6 @@
 """A bundle made ready to serve, and what a request may tell it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 class LiveModel:
     """A bundle's plans under one version of the definitions."""
 
-    def __init__(self, store: FeatureStore, bundle: Bundle, definitions: Definitions) -> None:
+    def __init__(self, store: FeatureStore, bundle: Bundle, definitions: Definitions, also: Sequence[str] = ()) -> None:
+        """`also` are features of the user to look up beside the model's, if they are declared."""
         if broken := bundle.manifest.broken_by(definitions):
             raise NextwatchError(
                 f"The model {bundle.manifest.id} reads {', '.join(broken)}, which have changed since it was "
@@ -29,7 +30,8 @@ class LiveModel:
         self.bundle = bundle
         self.definitions = definitions
         self.plan = store.plan(definitions, bundle.manifest.features)
-        self.user_plan = store.plan(definitions, [f for f in self.plan.features if f not in self.plan.by_video])
+        by_user = [feature for feature in self.plan.features if feature not in self.plan.by_video]
+        self.user_plan = store.plan(definitions, [*by_user, *(name for name in also if name in definitions.view_of)])
         self.filter_plan = store.plan(definitions, definitions.service("filters"))
         # With the filters' features, so that the audit covers those too.
         by_video = [feature for feature in self.plan.features if feature in self.plan.by_video]
@@ -44,10 +46,17 @@ class LiveModel:
             if name in given or columns.can_be_missing(dtype)
         }
 
-    def scores(self, features: Columns, users: NDArray[np.float32], videos: Texts) -> NDArray[np.float64]:
+    def any_context(self) -> Columns:
+        """One that the plans accept, to try the model on."""
+        required = self.definitions.request_columns.items()
+        return self.context({name: [0] for name, dtype in required if not columns.can_be_missing(dtype)})
+
+    def scores(
+        self, features: Columns, users: NDArray[np.float32], videos: Texts, *, ranked: bool = True
+    ) -> NDArray[np.float64]:
         """The ranker's expectation. With no ranker it is the retriever's score, lowest for a video it lacks."""
         retriever, ranker = self.bundle.retriever, self.bundle.ranker
         retrieval = retriever.scores(users, videos)
-        if ranker is None:
+        if ranker is None or not ranked:
             return np.nan_to_num(retrieval, nan=float(np.finfo(np.float32).min)).astype(np.float64)
         return ranker.expected(features | {CANDIDATE: videos, RETRIEVAL_SCORE: retrieval}, len(videos))

@@ -1,6 +1,6 @@
 """The feature log's format: a Parquet row for each request.
 
-Beside the request's id, snapshot, versions and candidates (those returned first, in order), it has:
+Beside the request's id, snapshot, versions, degraded parts and candidates (those returned first, in order), it has:
 
 - `request.NAME`: the user, the time and the context;
 - `user.FEATURE`: a feature that is the same for every candidate;
@@ -32,6 +32,8 @@ class LoggedRequest(NamedTuple):
     # The places, among the candidates, of those that were returned.
     returned: NDArray[np.intp]
     scores: NDArray[np.float64]
+    # The parts that it was answered without.
+    degraded: tuple[str, ...]
 
 
 def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
@@ -51,6 +53,7 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
         "model": pa.repeat(model.bundle.manifest.id, size),
         "definitions_version": pa.repeat(model.definitions.version, size),
         "fit_version": pa.repeat(model.bundle.manifest.fit_version, size),
+        "degraded": pa.array([request.degraded for request in requests], pa.list_(pa.string())),
         "video_ids": _lists(columns.concatenate([request.videos for request in requests])[in_order], candidates),
         "scores": _lists(np.concatenate([request.scores for request in requests])[shown], returned),
     }

@@ -1,55 +1,26 @@
-"""Answering a request: retrieve, look up features, rank, and log what was used."""
+"""The calls that programs make: the home feed, related videos, and ranking given ones."""
 
-import uuid
+import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from time import monotonic
 from typing import Any, Self
 
+from nextwatch.serving import cursor as cursors
+from nextwatch.serving import scorer
+from nextwatch.serving.answers import Health, Recommendation
+from nextwatch.serving.deadline import Attempt, Deadline
 from nextwatch.serving.feature_log import FeatureLog
-from nextwatch.serving.live import LiveModel
-from nextwatch.serving.log_format import LoggedRequest
-from nextwatch.serving.retrieval import retrieve
+from nextwatch.serving.request import Request, as_id
 from nextwatch.serving.settings import MAX_CANDIDATES, MAX_K, ServeSettings
+from nextwatch.serving.state import ServingState
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.feature_store import FeatureStore, request_time
-from nextwatch.store.features import columns
-from nextwatch.store.features.columns import Columns
-from nextwatch.store.features.definitions import Definitions
-from nextwatch.store.features.plan import Plan
+from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.spelling import spelled
 from nextwatch.store.features.vocabulary import Texts
-from nextwatch.store.models.stages import best
-from nextwatch.store.online.snapshot import Snapshot
-from nextwatch.store.tables import MAX_ID_BYTES
 from nextwatch.store.workspace import Workspace
 
-_CHECK_SECONDS = 1
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    video_id: str
-    score: float
-    expected_watch_seconds: float | None
-    sources: tuple[str, ...]
-    # With `explain`: what the models read, keyed view:feature.
-    features: dict[str, Any] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Recommendation:
-    request_id: str
-    model: str
-    items: list[Item]
-
-    def to_dict(self) -> dict[str, Any]:
-        items = [asdict(item) for item in self.items]
-        for item in items:
-            if item["features"] is None:
-                del item["features"]
-        return {"request_id": self.request_id, "model": self.model, "items": items}
+Filters = Mapping[str, Any]
 
 
 class Recommender:
@@ -58,20 +29,58 @@ class Recommender:
     Close it, or use it in a `with` block, so that its last requests reach the feature log.
     """
 
-    def __init__(self, workspace: Workspace | str | Path, settings: Mapping[str, Any] | None = None) -> None:
-        """`settings` are laid over the workspace's `[serve]` section."""
-        workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-        self._settings = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
-        self._store = FeatureStore(workspace)
-        self._live = LiveModel(self._store, self._store.models.load(), self._store.definitions())
-        self._checked = monotonic()
-        self._log = FeatureLog(workspace)
+    def __init__(
+        self, workspace: Workspace | str | Path, settings: Mapping[str, Any] | None = None, *, degrade: bool = False
+    ) -> None:
+        """`settings` are laid over the workspace's `[serve]` section.
 
-    def recommend(self, /, user_id: str | int, k: int = 10, *, explain: bool = False, **context: Any) -> Recommendation:
-        """The best `k` videos that the user has not watched; fewer only if there are no more."""
-        if not 1 <= k <= MAX_K:
-            raise NextwatchError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
-        return self._store.online.read(lambda snapshot: self._answer(snapshot, user_id, None, k, explain, context))
+        degrade: Behave as a server does. Answer within the deadline without whatever fails or is slow, and
+            never wait for the feature log. Otherwise a call waits for every part, and fails if one does.
+        """
+        workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        options = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
+        self._state = ServingState(FeatureStore(workspace), options, is_server=degrade)
+        self._log = FeatureLog(workspace, options.log_days, waits=not degrade)
+        self._deadline = Deadline(options.deadline_ms / 1000) if degrade else None
+        self.close = weakref.finalize(self, _close, self._log, self._state, self._deadline)
+
+    def recommend(
+        self,
+        /,
+        user_id: str | int,
+        k: int = 10,
+        *,
+        explain: bool = False,
+        filters: Filters | None = None,
+        cursor: str | None = None,
+        language: str | None = None,
+        **context: Any,
+    ) -> Recommendation:
+        """The best `k` videos that the user may be shown; fewer only if there are no more.
+
+        filters: Conditions on the videos' columns, as in `{"language": "en", "duration_seconds": {"lt": 600}}`.
+        cursor: From the answer before, for the next page.
+        language: Of the trending and fresh videos, in place of the profile's.
+        """
+        language = None if language is None else spelled("language", str(language))
+        page = self._page(k, filters, cursor)
+        return self._answer(Request(as_id("user_id", user_id), k, explain, context, language=language, **page))
+
+    def related(
+        self,
+        /,
+        video_id: str | int,
+        k: int = 10,
+        *,
+        user_id: str | int | None = None,
+        explain: bool = False,
+        filters: Filters | None = None,
+        cursor: str | None = None,
+        **context: Any,
+    ) -> Recommendation:
+        """Videos like this one: the most alike first or, for a user, the best of those by the ranker."""
+        user, page = None if user_id is None else as_id("user_id", user_id), self._page(k, filters, cursor)
+        return self._answer(Request(user, k, explain, context, seed=as_id("video_id", video_id), **page))
 
     def rank(
         self, /, user_id: str | int, video_ids: Sequence[str | int], *, explain: bool = False, **context: Any
@@ -79,13 +88,16 @@ class Recommender:
         """Every given video once, best first."""
         if len(video_ids) > MAX_CANDIDATES:
             raise NextwatchError(f"A request can rank at most {MAX_CANDIDATES:,} videos. Use `score` for more.")
-        videos = Texts.of(list(dict.fromkeys(_id("video_id", video) for video in video_ids)))
-        return self._store.online.read(
-            lambda snapshot: self._answer(snapshot, user_id, videos, len(videos), explain, context)
-        )
+        videos = Texts.of(list(dict.fromkeys(as_id("video_id", video) for video in video_ids)))
+        return self._answer(Request(as_id("user_id", user_id), len(videos), explain, context, given=videos))
 
-    def close(self) -> None:
-        self._log.close()
+    def refresh(self) -> None:
+        """Take up the live model and the latest trending videos now. It also happens by itself, twice a second."""
+        self._state.refresh()
+
+    def health(self) -> Health:
+        log = self._log
+        return Health(self._state.model, self._state.model_error, log.written, dict(log.dropped), log.buffered)
 
     def __enter__(self) -> Self:
         return self
@@ -93,72 +105,22 @@ class Recommender:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    def _current(self, definitions: Definitions) -> LiveModel:
-        """A newly promoted model takes over within a second. Each request is answered by one model throughout."""
-        live, is_redefined = self._live, self._live.definitions.version != definitions.version
-        if is_redefined or monotonic() > self._checked + _CHECK_SECONDS:
-            self._checked, models = monotonic(), self._store.models
-            bundle = live.bundle if models.live_id() == live.bundle.manifest.id else models.load()
-            if is_redefined or bundle is not live.bundle:
-                live = self._live = LiveModel(self._store, bundle, definitions)
-        return live
+    def _page(self, k: int, filters: Filters | None, cursor: str | None) -> dict[str, Any]:
+        if not 1 <= k <= MAX_K:
+            raise NextwatchError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
+        return {"seen": cursors.parse(cursor), "filters": filters}
 
-    def _answer(
-        self,
-        snapshot: Snapshot,
-        user_id: str | int,
-        videos: Texts | None,
-        k: int,
-        explain: bool,
-        context: Mapping[str, Any],
-    ) -> Recommendation:
-        live = self._current(snapshot.definitions)
-        if unknown := context.keys() - live.definitions.request_columns.keys():
-            known = ", ".join(live.definitions.request_columns) or "none"
-            raise NextwatchError(f"{min(unknown)} is not request context. feature_repo/ declares: {known}.")
-        given = {name: [value] for name, value in context.items() if value is not None}
-        rows = live.context(given) | request_time(snapshot) | {"user_id": Texts.of([_id("user_id", user_id)])}
-
-        def look_up(plan: Plan, videos: Texts) -> Columns:
-            return plan.run(rows | {"video_id": videos}, snapshot, live.bundle.fit)
-
-        features = live.user_plan.run(rows, snapshot, live.bundle.fit)
-        retriever = live.bundle.retriever
-        user = retriever.user_vectors(features, 1)
-        source = retriever.spec.name if videos is None else "request"
-        if videos is None:
-            count = max(self._settings.candidates, k)
-            videos = retrieve(retriever.videos, user[0], count, lambda found: look_up(live.filter_plan, found))
-        features |= look_up(live.video_plan, videos)
-        scores = live.scores(features, user, videos)
-        returned = best(scores, k)
-
-        request = LoggedRequest(
-            uuid.uuid4().hex, live, snapshot.head.position, rows, videos, features, returned, scores
-        )
-        self._log.add(request)
-        return Recommendation(request.id, live.bundle.manifest.id, _items(request, source, explain))
+    def _answer(self, request: Request) -> Recommendation:
+        if not self.close.alive:
+            raise RuntimeError("The recommender is closed.")
+        work = partial(scorer.answer, self._state, request)
+        answer, logged = self._deadline.run(work) if self._deadline else work(Attempt())
+        self._log.add(logged)
+        return answer
 
 
-def _items(request: LoggedRequest, source: str, explain: bool) -> list[Item]:
-    live, returned = request.model, request.returned
-    videos, scores = request.videos[returned].decode().tolist(), request.scores[returned].tolist()
-    shown = columns.take(request.features, returned) if explain else {}
-    values = {live.definitions.ref(name): columns.to_list(column, len(videos)) for name, column in shown.items()}
-    return [
-        Item(
-            video_id=video,
-            score=score,
-            expected_watch_seconds=score if live.bundle.manifest.predicts_seconds else None,
-            sources=(source,),
-            features={ref: column[place] for ref, column in values.items()} if explain else None,
-        )
-        for place, (video, score) in enumerate(zip(videos, scores, strict=True))
-    ]
-
-
-def _id(name: str, value: str | int) -> str:
-    text = None if value is None else spelled(name, str(value))
-    if text is None or len(text.encode()) > MAX_ID_BYTES:
-        raise NextwatchError(f"A {name} must have from 1 to {MAX_ID_BYTES} bytes.")
-    return text
+def _close(log: FeatureLog, state: ServingState, deadline: Deadline | None) -> None:
+    log.close()
+    state.close()
+    if deadline:
+        deadline.close()

@@ -1,6 +1,8 @@
 """The `[serve]` section of the settings."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from nextwatch.store.settings import Settings
 
@@ -8,6 +10,45 @@ MAX_K = 1000
 MAX_CANDIDATES = 10_000
 
 
+class Quotas(Settings):
+    """Each source's weight among the candidates. What one cannot fill goes to the others."""
+
+    model: PositiveFloat = 70
+    similar: NonNegativeFloat = 10
+    trending: NonNegativeFloat = 10
+    fresh: NonNegativeFloat = 10
+
+
+class SelectionSettings(Settings):
+    """A video that has all of a quality counts as if its score were e to the power of that weight times as high."""
+
+    # On one page, while other channels have candidates. 0 is no cap.
+    max_per_channel: NonNegativeInt = 3
+    diversity: NonNegativeFloat = 0
+    novelty: NonNegativeFloat = 0
+    freshness: NonNegativeFloat = 0
+    freshness_half_life_hours: PositiveFloat = 48
+
+
+class SourceFeatures(Settings):
+    """Which features the sources read. One of these defaults that is not declared is done without."""
+
+    history: str = "watched_ids"
+    language: str = "profile_language"
+    # Counts by video. Each breaks the ties of the one before.
+    trending: tuple[str, ...] = ("video_watches_1d", "video_watches_30d", "video_watches")
+
+
 class ServeSettings(Settings):
-    # How many videos retrieval hands to the ranker.
+    # How many videos retrieval hands to the ranker: for the home feed, and for videos like a given one.
     candidates: int = Field(500, ge=1, le=MAX_CANDIDATES)
+    related_candidates: int = Field(40, ge=1, le=MAX_CANDIDATES)
+    quotas: Quotas = Quotas()
+    selection: SelectionSettings = SelectionSettings()
+    features: SourceFeatures = SourceFeatures()
+    # A server answers within this time, from what is left if need be.
+    deadline_ms: PositiveInt = 500
+    # The feature log's days are deleted after this many.
+    log_days: PositiveInt = 30
+    # The HTTP server's own settings.
+    http: dict[str, Any] = Field(default_factory=dict)

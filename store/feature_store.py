@@ -68,6 +68,6 @@ class FeatureStore:
         return Plan(registry.load(self.workspace.database, version), refs)
 
 
-def request_time(snapshot: Snapshot) -> Columns:
+def request_time(snapshot: Snapshot | None) -> Columns:
     """Now, as a column: never before a row that the snapshot holds, even if the clock steps back."""
-    return {REQUEST_TIME: columns.times(max(clock.now(), snapshot.head.horizon + 1))}
+    return {REQUEST_TIME: columns.times(max(clock.now(), snapshot.head.horizon + 1 if snapshot else clock.BEGINNING))}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,61 +15,92 @@ from numpy.typing import NDArray
 
 ABSENT = -1
 
+# One call into a dict holds the interpreter until it ends, and a server loads models while it answers.
+_CHUNK = 10_000
+
+
+class _Edition:
+    """Stands for a vocabulary until one of its terms is replaced."""
+
 
 class Vocabulary:
-    """Distinct texts, numbered from 0 in the order they were added. It only ever grows."""
+    """Distinct texts, numbered from 0 in the order they were added."""
 
     def __init__(self, terms: Iterable[str] = ()) -> None:
         self._codes: dict[str, int] = {}
+        self._size = 0
         # Each array has room to spare at its end, so that index ABSENT finds the fill value.
         self._terms: NDArray[np.object_] = np.full(1, None)
         self._hashes: NDArray[np.uint64] = np.zeros(1, np.uint64)
-        self._translations: WeakKeyDictionary[Vocabulary, NDArray[np.int32]] = WeakKeyDictionary()
+        # For each target: the table, and how many terms of each side it covers.
+        self._translations: WeakKeyDictionary[_Edition, tuple[NDArray[np.int32], int, int]] = WeakKeyDictionary()
+        self._edition = _Edition()
         self._growing = threading.Lock()
         self.add(terms)
 
     def __len__(self) -> int:
-        return len(self._codes)
+        return self._size
 
     def terms(self, start: int = 0, stop: int | None = None) -> list[str]:
         terms: list[str] = self._terms[: len(self)][start:stop].tolist()
         return terms
 
     def add(self, terms: Iterable[str]) -> None:
+        terms = iter(terms)
+        while chunk := dict.fromkeys(islice(terms, _CHUNK)):
+            with self._growing:
+                new = [term for term in chunk if term not in self._codes]
+                start, stop = len(self), len(self) + len(new)
+                self._terms = with_room(self._terms, stop, None)
+                self._terms[start:stop] = new
+                self._codes.update(zip(new, range(start, stop), strict=True))
+                self._size = stop
+
+    def replace(self, terms: Mapping[int, str]) -> None:
+        """Give codes that nothing uses any more other texts."""
         with self._growing:
-            new = [term for term in dict.fromkeys(terms) if term not in self._codes]
-            start, stop = len(self), len(self) + len(new)
-            self._terms = with_room(self._terms, stop, None)
-            self._terms[start:stop] = new
-            self._codes.update(zip(new, range(start, stop), strict=True))
+            self._hashes = with_room(self._hashes, len(self), 0)
+            for code, term in terms.items():
+                if (old := self._terms[code]) != term:
+                    self._codes[term], self._terms[code], self._hashes[code] = code, term, 0
+                    del self._codes[old]
+            self._edition, self._translations = _Edition(), WeakKeyDictionary()
 
     def encode(self, terms: Sequence[str | None]) -> NDArray[np.int32]:
         """ABSENT for None and for an unknown text."""
+        if len(terms) > _CHUNK:
+            return np.concatenate([self.encode(terms[at : at + _CHUNK]) for at in range(0, len(terms), _CHUNK)])
         return np.fromiter(map(self._codes.get, terms, repeat(ABSENT)), np.int32, len(terms))  # type: ignore[arg-type]
 
     def decode(self, codes: NDArray[np.integer[Any]]) -> NDArray[np.object_]:
         return self._terms[codes]
 
     def translate(self, codes: NDArray[np.int32], target: Vocabulary) -> NDArray[np.int32]:
-        """The codes that the same texts have in `target`. A text found once is not looked up again."""
+        """The codes that the same texts have in `target`. Only what either has gained since is looked up."""
         if target is self:
             return codes
-        known = self._translations.get(target)
-        if known is None or len(known) <= len(self):
-            known = with_room(np.empty(0, np.int32) if known is None else known, len(self), ABSENT)
-            self._translations[target] = known
-        result = known[codes]
-        unseen = result < np.minimum(codes, 0)
-        if unseen.any():
-            wanted = np.unique(codes[unseen])
-            known[wanted] = target.encode(self.decode(wanted).tolist())
-            result = known[codes]
-        return result
+        translations, edition = self._translations, target._edition
+        table, ours, theirs = translations.get(edition) or (np.empty(0, np.int32), 0, 0)
+        sizes = len(self), len(target)
+        if (ours, theirs) != sizes or not len(table):
+            table = with_room(table, sizes[0], ABSENT)
+            if sizes[0] - ours + sizes[1] - theirs > min(sizes):
+                # Going through the smaller one whole is less work.
+                ours, theirs = (0, sizes[1]) if sizes[0] <= sizes[1] else (sizes[0], 0)
+            table[ours : sizes[0]] = target.encode(self.terms(ours, sizes[0]))
+            found = self.encode(target.terms(theirs, sizes[1]))
+            known = np.flatnonzero((found >= 0) & (found < sizes[0]))
+            table[found[known]] = known + theirs
+            translations[edition] = table, *sizes
+        return table[codes]
 
     def hashes(self, codes: NDArray[np.int32]) -> NDArray[np.uint64]:
         """A hash of each text, the same in every vocabulary and process; 0 for ABSENT."""
         known = self._hashes = with_room(self._hashes, len(self), 0)
-        wanted = np.unique(codes[(known[codes] == 0) & (codes != ABSENT)])
+        hashes = known[codes]
+        if not (unknown := (hashes == 0) & (codes != ABSENT)).any():
+            return hashes
+        wanted = np.unique(codes[unknown])
         digests = (hashlib.blake2b(term.encode(), digest_size=8).digest() for term in self.decode(wanted))
         known[wanted] = np.frombuffer(b"".join(digests), "<u8")
         return known[codes]

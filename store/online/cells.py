@@ -10,7 +10,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
-from nextwatch.store.clock import MINUTE
+from nextwatch.store.clock import MINUTE, NEVER
+from nextwatch.store.features.aggregations import Window
 from nextwatch.store.features.columns import Columns, texts_from_arrow
 from nextwatch.store.features.definitions import StoredView, digest
 from nextwatch.store.features.folds import CELL, NOTHING, Cells, Fold, Ints, Total, run_starts
@@ -33,6 +34,8 @@ class ViewCells(Layout):
         is_steady = all(slot.window is None or slot.window.tile >= MINUTE for slot in self.slots)
         self.is_shared = is_steady and len(view.keys) == 1 and view.keys[0].name != "user_id"
         self.is_total = np.array([isinstance(slot.fold, Total) for slot in self.slots])
+
+        self._windows = np.array([slot.window or (0, 1) for slot in self.slots]).T
 
         edges = [0, *accumulate(slot.fold.width for slot in self.slots)]
         self.width = edges[-1]
@@ -66,6 +69,15 @@ class ViewCells(Layout):
             result = fold.read(group.take(own) * count + place.take(own), cells.take(own), groups * count)
             folded[:, columns] = result.reshape(groups, len(columns))
         return folded
+
+    def first_expiry(self, owner: Ints, cells: Cells, owners: int, at: int) -> Ints:
+        """For each owner, the first time after `at` at which one of its cells stops counting."""
+        first = np.full(owners, NEVER)
+        if self._windows[0].any():
+            window = Window(*self._windows.take(cells["slot"], axis=1))
+            expiry = window.expiry(cells["time"])
+            np.minimum.at(first, owner, np.where((window.length > 0) & (expiry > at), expiry, NEVER))
+        return first
 
     def finish(self, folded: Ints, features: Sequence[str], vocabulary: Vocabulary) -> Columns:
         return {name: self.features[name].finish(folded[:, self._columns[name]], vocabulary) for name in features}

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -30,6 +30,8 @@ class Head(Spec):
     stamp: int = BEGINNING
     # The latest time at which an applied row was received. The state answers for any later time.
     horizon: int = BEGINNING
+    # The position of the last commit to the videos.
+    catalogue: int = 0
     definitions: str = ""
     prefixes: tuple[str, ...] = ()
     terms: int = 0
@@ -66,16 +68,19 @@ def _record_starts(start: int, stop: int) -> range:
     return range(start - start % _TERMS_PER_RECORD, stop, _TERMS_PER_RECORD)
 
 
-def change_record(update: int, owners: NDArray[np.int32]) -> tuple[bytes, bytes]:
-    return _change_key(update), owners.astype("<i4").tobytes()
+def change_record(update: int, owners: Sequence[NDArray[np.int32]]) -> tuple[bytes, bytes]:
+    """From the codes of the changed owners of each stored view."""
+    pairs = [np.column_stack([np.full(len(codes), view), codes]) for view, codes in enumerate(owners)]
+    return _change_key(update), b"".join(pair.astype("<i4").tobytes() for pair in pairs)
 
 
 def read_changes(kv: Read, after: int, upto: int) -> NDArray[np.int32] | None:
-    """The codes of the shared views' owners that these updates changed; None if that is forgotten."""
+    """Rows of (a shared view's number, an owner's code) that these updates changed; None if that is forgotten."""
     if upto - after > _UPDATES_REMEMBERED:
         return None
-    return np.frombuffer(b"".join(kv.get([_change_key(n) for n in range(after + 1, upto + 1)])), "<i4")
+    records = kv.get([_change_key(update) for update in range(after + 1, upto + 1)])
+    return np.frombuffer(b"".join(records), "<i4").reshape(-1, 2)
 
 
 def _change_key(update: int) -> bytes:
-    return b"~changed%d" % (update % _UPDATES_REMEMBERED)
+    return b"~changes%d" % (update % _UPDATES_REMEMBERED)

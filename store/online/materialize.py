@@ -1,5 +1,6 @@
 """Advancing the online state to the head of the log."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from nextwatch.store.log import LIVE, Log
 from nextwatch.store.online.cells import Owned, ViewCells, pack, unpack
 from nextwatch.store.online.head import Head, change_record, term_records
 from nextwatch.store.online.kv import Write
-from nextwatch.store.online.snapshot import Memo
+from nextwatch.store.online.memo import Memo
 from nextwatch.store.tables import ID_COLUMN
 
 _BATCH_ROWS, _FEW_ROWS = 500_000, 20_000
@@ -47,13 +48,14 @@ def advance(kv: Write, head: Head, memo: Memo, log: Log, commits: Sequence[Any])
             if view not in kept:
                 update.add(view, update.everything(view))
 
-    changed = vocabulary.encode(list(update.changed))
+    changed = [vocabulary.encode(list(update.changed[view.prefix])) for view in views]
     new = Head(
         build=head.build,
         update=head.update + 1,
         position=position,
         stamp=stamp,
         horizon=horizon,
+        catalogue=max([head.catalogue, *(commit.position for commit in commits if commit.table_name == "videos")]),
         definitions=memo.definitions.version,
         prefixes=tuple(view.prefix for view in views),
         terms=len(vocabulary),
@@ -68,7 +70,7 @@ class _Update:
         self._history = history
         self._db = history.db
         self._horizon = horizon
-        self.changed: set[str] = set()
+        self.changed: dict[str, set[str]] = defaultdict(set)
 
     def everything(self, view: ViewCells) -> str:
         return view.select(_current(self._history.rows(view.view)))
@@ -157,7 +159,7 @@ class _Update:
     def _append(self, view: ViewCells, owners: list[str], owned: Owned) -> None:
         if view.is_shared:
             self._vocabulary.add(owners)
-            self.changed.update(owners)
+            self.changed[view.prefix].update(owners)
         keys = view.keys(owners)
         old = self._kv.get(keys)
         new = [was + added for was, added in zip(old, pack(*owned, len(keys)), strict=True)]

@@ -13,7 +13,8 @@ from nextwatch.store.online import materialize
 from nextwatch.store.online.cells import prefix_of
 from nextwatch.store.online.head import Head, read_head
 from nextwatch.store.online.kv import KeyValues, Read, StateMoved
-from nextwatch.store.online.snapshot import Memo, Snapshot
+from nextwatch.store.online.memo import Memo
+from nextwatch.store.online.snapshot import Snapshot
 
 Result = TypeVar("Result")
 

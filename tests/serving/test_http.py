@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 from servers import free_port, is_listening, wait_until
 
-from nextwatch.serving import audit, recommender
+from nextwatch.serving import audit
 from nextwatch.serving.http import create_app
 from nextwatch.store import census, clock, duck
 from nextwatch.training import train
@@ -60,14 +60,13 @@ def test_what_is_posted_shows_in_the_very_next_request(trained):
     assert (report.requests, report.mismatches) == (3, 0)
 
 
-def test_a_running_server_takes_up_the_first_model_and_then_a_promoted_one(imported, monkeypatch):
-    monkeypatch.setattr(recommender, "_CHECK_SECONDS", 0)
+def test_a_running_server_takes_up_the_first_model_and_then_a_promoted_one(imported):
     with client_of(imported) as client:
         waiting = client.post("/v1/recommend", json={"user_id": "u1"})
         assert waiting.status_code == 503 and "nextwatch train" in waiting.json()["error"]
         for _ in range(2):
             model = train(imported, {"retriever.name": "popular", "ranker.name": "none"}, promote=True).id
-            assert client.post("/v1/recommend", json={"user_id": "u1"}).json()["model"] == model
+            wait_until(lambda: client.post("/v1/recommend", json={"user_id": "u1"}).json()["model"] == model)  # noqa: B023
 
 
 @pytest.mark.parametrize(

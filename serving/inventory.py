@@ -1,0 +1,66 @@
+"""The videos that one model can offer, as rows of the catalogue."""
+
+import threading
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.serving.charts import Chart
+from nextwatch.store.catalogue import Catalogue, Mask, Rows
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.models.bundle import Bundle
+from nextwatch.store.models.stages import best
+
+Vectors = NDArray[np.float32]
+
+# When filters leave no more videos than this, scoring them all is quicker than searching past the others.
+_FEW = 20_000
+
+
+class Inventory:
+    def __init__(self, bundle: Bundle, catalogue: Catalogue) -> None:
+        self.bundle = bundle
+        self.catalogue = catalogue
+        self.fresh = Chart(catalogue)
+        self._videos = videos = bundle.retriever.videos
+        self._rows = catalogue.rows(Texts(np.arange(len(videos.vectors), dtype=np.int32), videos.vocabulary))
+        self._version = 0
+        self._following = threading.Lock()
+        self.follow()
+
+    def follow(self) -> None:
+        """Take in what has changed in the catalogue.
+
+        A video that the model does not know is fresh from when it was added, whenever it was published.
+        """
+        catalogue = self.catalogue
+        if catalogue.version > self._version:
+            with self._following:
+                version, rows = catalogue.version, catalogue.changed_since(self._version)
+                is_new = catalogue.texts(rows).codes_in(self._videos.vocabulary) < 0
+                added = np.where(is_new, catalogue.added.array[rows], np.nan)
+                self.fresh.update(rows, np.fmax(catalogue.values("published_at", "time").array[rows], added))
+                self._version = version
+
+    def nearest(self, query: Vectors, count: int, allowed: Mask | None) -> Rows:
+        """By inner product, best first. With `allowed` it may be short of `count`, unless that covers them all."""
+        if allowed is None:
+            return self._rows[self.bundle.index.search(query, count)]
+        places = np.flatnonzero(allowed.take(self._rows, mode="clip"))
+        if len(places) <= max(_FEW, count):
+            return self._rows[places[best(self._videos.vectors[places] @ query, count)]]
+        rows = self._rows[self.bundle.index.search(query, count * len(self._rows) // len(places))]
+        return rows[allowed.take(rows, mode="clip")][:count]
+
+    def directions(self, videos: Texts) -> Vectors:
+        """What each video is like, as a unit vector. It is all zeros for one that has no vector."""
+        vectors = self._videos.lookup(videos)[:, :-1]
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+        return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 0)
+
+    def similar(self, direction: Vectors, count: int, allowed: Mask | None) -> Rows:
+        """By cosine, among more that were found by inner product."""
+        if not direction.any():
+            return self._rows[:0]
+        rows = self.nearest(np.append(direction, np.float32(0)), count + max(count, 100), allowed)
+        return rows[best(self.directions(self.catalogue.texts(rows)) @ direction, count)]

@@ -1,0 +1,33 @@
+"""A request, checked and in the form in which it is answered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nextwatch.serving import cursor
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.features.spelling import spelled
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.tables import MAX_ID_BYTES
+
+
+@dataclass(frozen=True)
+class Request:
+    """It is for videos like `seed`, or to rank the `given` ones, or with neither for the home feed."""
+
+    user: str | None
+    k: int
+    explain: bool
+    context: Mapping[str, Any]
+    seed: str | None = None
+    given: Texts | None = None
+    language: str | None = None
+    filters: Mapping[str, Any] | None = None
+    seen: cursor.Seen = field(default_factory=lambda: cursor.parse(None))
+
+
+def as_id(name: str, value: str | int) -> str:
+    text = None if value is None else spelled(name, str(value))
+    if text is None or len(text.encode()) > MAX_ID_BYTES:
+        raise NextwatchError(f"A {name} must have from 1 to {MAX_ID_BYTES} bytes.")
+    return text

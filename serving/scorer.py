@@ -1,0 +1,217 @@
+"""One attempt at an answer: gather candidates, look up their features, rank them, and choose a page."""
+
+import uuid
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextwatch.serving import conditions, cursor, filtering, selection
+from nextwatch.serving.answers import Item, Recommendation, Stage
+from nextwatch.serving.candidates import Candidates, gather
+from nextwatch.serving.deadline import CATALOGUE, EVENT_LOG, ONLINE_STORE, RANKER, Attempt
+from nextwatch.serving.inventory import Vectors
+from nextwatch.serving.log_format import LoggedRequest
+from nextwatch.serving.request import Request
+from nextwatch.serving.sources import Sources
+from nextwatch.serving.state import ServingState
+from nextwatch.store.catalogue import Mask, Rows
+from nextwatch.store.errors import NextwatchError, Unavailable
+from nextwatch.store.feature_store import request_time
+from nextwatch.store.features import columns
+from nextwatch.store.features.columns import REQUEST_TIME, Columns
+from nextwatch.store.features.plan import Plan
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.models.stages import best
+from nextwatch.store.online.snapshot import Snapshot
+
+_EXAMPLES = 10
+
+Answer = tuple[Recommendation, LoggedRequest]
+
+
+def answer(state: ServingState, request: Request, attempt: Attempt) -> Answer:
+    if attempt.begin("user_features", ONLINE_STORE):
+        return state.store.online.read(lambda snapshot: _Scorer(state, request, attempt, snapshot).run())
+    return _Scorer(state, request, attempt, None).run()
+
+
+class _Scorer:
+    """With no snapshot, features are what the process remembers."""
+
+    def __init__(self, state: ServingState, request: Request, attempt: Attempt, snapshot: Snapshot | None) -> None:
+        self._state, self._request, self._attempt, self._snapshot = state, request, attempt, snapshot
+        self._settings, self._catalogue = state.settings, state.catalogue
+        self._reader = snapshot or state.memo
+        self._live, self._inventory = state.current(self._reader.definitions)
+        time = request_time(snapshot)
+        self._now = int(np.asarray(time[REQUEST_TIME]).view(np.int64)[0])
+        if unknown := request.context.keys() - self._live.definitions.request_columns.keys():
+            known = ", ".join(self._live.definitions.request_columns) or "none"
+            raise NextwatchError(f"{min(unknown)} is not request context. feature_repo/ declares: {known}.")
+        given = {name: [value] for name, value in request.context.items() if value is not None}
+        self._rows = self._live.context(given) | time | {"user_id": Texts.of([request.user])}
+        self._features = self._look_up(self._live.user_plan)
+        self._funnel: list[Stage] = []
+
+    def run(self) -> Answer:
+        request, attempt, live = self._request, self._attempt, self._live
+        user = np.full((1, live.bundle.retriever.width), np.nan, np.float32)
+        if attempt.begin("user_vector", "model"):
+            user = live.bundle.retriever.user_vectors(self._features, 1)
+        if request.given is None:
+            candidates = self._candidates(user[0])
+            videos, sources = self._catalogue.texts(candidates.rows), candidates.sources
+        else:
+            videos, sources = request.given, {"request": np.ones(request.k, bool)}
+
+        attempt.begin("features", ONLINE_STORE if self._snapshot else None)
+        features = self._features | self._look_up(live.video_plan, videos)
+        ranked = live.bundle.ranker is not None and attempt.begin("ranker", RANKER)
+        scores = predicted = live.scores(features, user, videos, ranked=ranked)
+
+        attempt.begin("selection")
+        merit = np.log(scores.clip(1e-300)) if ranked else scores
+        if request.seed and not request.user and self._seed_direction.any():
+            scores = merit = (self._inventory.directions(videos) @ self._seed_direction).astype(np.float64)
+        returned = best(scores, request.k) if request.given is not None else self._select(merit, videos.codes)
+
+        degraded, shown = tuple(attempt.degraded), videos[returned]
+        position = self._snapshot.head.position if self._snapshot else 0
+        logged = LoggedRequest(
+            uuid.uuid4().hex, live, position, self._rows, videos, features, returned, scores, degraded
+        )
+        seconds = predicted if ranked and live.bundle.manifest.predicts_seconds else None
+        items = _items(logged, seconds, sources, request.explain)
+        more = cursor.after(request.seen, shown) if request.given is None and len(shown) == request.k else None
+        attempt.begin("end")
+        funnel = self._funnel if request.explain else None
+        model = live.bundle.manifest.id
+        return Recommendation(logged.id, model, items, None, more, degraded, funnel, attempt.seconds), logged
+
+    def _look_up(self, plan: Plan, videos: Texts | None = None) -> Columns:
+        rows = self._rows if videos is None else self._rows | {"video_id": videos}
+        return plan.run(rows, self._reader, self._live.bundle.fit)
+
+    def _candidates(self, user: Vectors) -> Candidates:
+        request, settings, catalogue = self._request, self._settings, self._catalogue
+        self._follow_catalogue()
+        self._attempt.begin("conditions")
+        allowed = conditions.meeting(request.filters, catalogue) if request.filters else None
+        sources = Sources(self._inventory, self._state.trending, self._attempt, allowed, user, self._language())
+        if request.seed:
+            count = max(settings.related_candidates, request.k + request.k // 2)
+            offering = sources.related(self._seed_direction, count)
+        elif self._is_stranger():
+            count, offering = request.k, sources.for_stranger(max(settings.candidates, request.k))
+        else:
+            count = max(settings.candidates, request.k)
+            offering = sources.home(self._history, settings.quotas, count)
+        existing = catalogue.size if allowed is None else int(np.count_nonzero(allowed))
+        candidates = gather(offering, count, existing, self._passes)
+        if self._attempt.degraded and not len(candidates.rows):
+            raise Unavailable(f"Nothing is left to recommend from without {', '.join(self._attempt.degraded)}.")
+        self._note("quotas", len(candidates.rows), candidates.spare)
+        if request.explain and allowed is not None:
+            self._funnel.insert(0, self._stage("filters", existing, np.flatnonzero(~allowed[:-1])))
+        return candidates
+
+    def _follow_catalogue(self) -> None:
+        if self._attempt.begin("catalogue", CATALOGUE):
+            log = self._state.store.workspace.log
+            self._catalogue.follow(self._snapshot.head.catalogue if self._snapshot else log.head())
+            self._inventory.follow()
+
+    def _passes(self, rows: Rows) -> Mask:
+        plan, catalogue = self._live.filter_plan, self._catalogue
+        self._attempt.begin("filters", ONLINE_STORE if self._snapshot else None)
+        if self._snapshot:
+            features = self._look_up(plan, catalogue.texts(rows))
+        else:
+            known = filtering.stand_ins(rows, self._met_in_log, catalogue)
+            features = {name: column for name, column in known.items() if name in plan.features}
+        reasons = filtering.reasons(rows, features, catalogue, self._request.seen, self._now)
+        if self._request.seed:
+            reasons["itself"] = rows == self._seed.codes_in(catalogue.ids)
+        passed, self._funnel = np.ones(len(rows), bool), []
+        self._note("sources", len(rows), rows[:0])
+        for reason, holds in reasons.items():
+            if self._request.explain:
+                self._note(reason, int(np.sum(passed & ~holds)), rows[passed & holds])
+            passed &= ~holds
+        return passed
+
+    def _select(self, merit: NDArray[np.float64], rows: Rows) -> NDArray[np.intp]:
+        k, settings = self._request.k, self._settings.selection
+        order = selection.preference(merit, rows, k, self._history, self._now, self._inventory, settings)
+        channels = self._catalogue.values("channel_id").array[rows[order]]
+        places = selection.capped(channels, k, settings.max_per_channel)
+        if self._request.explain:
+            reached = int(places.max(initial=-1)) + 1
+            self._note("channel_cap", len(rows) - reached + len(places), rows[np.delete(order[:reached], places)])
+            self._note("ranking", len(places), rows[order[reached:]])
+        return order[places]
+
+    @cached_property
+    def _met_in_log(self) -> dict[str, Texts]:
+        if self._request.user and self._attempt.begin("filters", EVENT_LOG):
+            return filtering.met_in_log(self._state.store.workspace.log, self._live.definitions, self._request.user)
+        return {}
+
+    @cached_property
+    def _seed(self) -> Texts:
+        return Texts.of([self._request.seed])
+
+    @cached_property
+    def _seed_direction(self) -> Vectors:
+        return self._inventory.directions(self._seed)[0]
+
+    @cached_property
+    def _history(self) -> Texts:
+        watched = self._features.get(self._settings.features.history)
+        return watched[watched.codes >= 0] if isinstance(watched, Texts) else Texts.of([])
+
+    def _is_stranger(self) -> bool:
+        """Whether the user's lists, such as of watches and searches, are all empty."""
+        lists = [column for column in self._features.values() if isinstance(column, Texts) and column.ndim == 2]
+        return bool(lists) and all(columns.is_missing(column).all() for column in lists)
+
+    def _language(self) -> int | None:
+        """The request's, else the given video's, the profile's, or that of the user's last watch."""
+        request, languages = self._request, self._catalogue.values("language")
+        assert languages.texts is not None
+        profile = self._features.get(self._settings.features.language)
+        name = request.language or (profile.decode()[0] if isinstance(profile, Texts) and not request.seed else None)
+        if name:
+            codes = languages.texts.encode([name])
+        else:
+            codes = languages.array[(self._seed if request.seed else self._history[-1:]).codes_in(self._catalogue.ids)]
+        return int(codes[0]) if len(codes) and codes[0] >= 0 else None
+
+    def _note(self, stage: str, kept: int, dropped: Rows) -> None:
+        if self._request.explain:
+            self._funnel.append(self._stage(stage, kept, dropped))
+
+    def _stage(self, name: str, kept: int, dropped: NDArray[np.integer]) -> Stage:
+        return Stage(name, int(kept), len(dropped), self._catalogue.ids.decode(dropped[:_EXAMPLES]).tolist())
+
+
+def _items(
+    logged: LoggedRequest, seconds: NDArray[np.float64] | None, sources: dict[str, Mask], explain: bool
+) -> list[Item]:
+    returned, definitions = logged.returned, logged.model.definitions
+    videos, scores = logged.videos[returned].decode().tolist(), logged.scores[returned].tolist()
+    expected = [None] * len(videos) if seconds is None else seconds[returned].tolist()
+    given = {name: own[returned].tolist() for name, own in sources.items()}
+    shown = columns.take(logged.features, returned) if explain else {}
+    values = {definitions.ref(name): columns.to_list(column, len(videos)) for name, column in shown.items()}
+    return [
+        Item(
+            video_id=video,
+            score=scores[place],
+            expected_watch_seconds=expected[place],
+            sources=tuple(name for name, own in given.items() if own[place]),
+            features={ref: column[place] for ref, column in values.items()} if explain else None,
+        )
+        for place, video in enumerate(videos)
+    ]

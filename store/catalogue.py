@@ -1,0 +1,198 @@
+"""Every video's latest columns, in memory and kept level with the log.
+
+Any column can be read, declared as a feature or not, and none of it depends on the online store.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nextwatch.store import duck
+from nextwatch.store.features import columns, history
+from nextwatch.store.features.columns import DType
+from nextwatch.store.features.vocabulary import ABSENT, Texts, Vocabulary, with_room
+from nextwatch.store.log import LIVE, Log
+
+Rows = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+
+_BATCH_ROWS = 20_000
+_ALWAYS: list[tuple[str, DType]] = [
+    ("channel_id", "text"),
+    ("language", "text"),
+    ("published_at", "time"),
+    ("available", "float64"),
+]
+
+
+class Values:
+    """A column with one value a row: a float, with times in microseconds, or the code of a text."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.texts = Vocabulary() if dtype == "text" else None
+        self._missing = np.nan if self.texts is None else ABSENT
+        self.array: NDArray[Any] = np.full(1, self._missing, float if self.texts is None else np.int32)
+
+    def grow(self, size: int) -> None:
+        self.array = with_room(self.array, size, self._missing)
+
+    def put(self, rows: Rows, values: pa.Array) -> None:
+        if self.texts is None:
+            self.array[rows] = values.to_numpy()
+        else:
+            self.array[rows] = columns.texts_from_arrow(values, self.texts).codes
+
+    def among(self, wanted: Sequence[Any], size: int) -> Mask:
+        if self.texts is None:
+            return np.isin(self.array[:size], wanted)
+        return _flags(self.texts, wanted).take(self.array[:size])
+
+
+class Lists:
+    """A column of lists of texts, as the row and the code of each item."""
+
+    def __init__(self) -> None:
+        self.texts = Vocabulary()
+        self._items: list[tuple[Rows, NDArray[np.int32], int]] = []
+        # Which call of `put` last gave each row its list.
+        self._version = np.zeros(1, np.int32)
+
+    def grow(self, size: int) -> None:
+        self._version = with_room(self._version, size, 0)
+
+    def put(self, rows: Rows, values: pa.Array) -> None:
+        codes = columns.texts_from_arrow(values.flatten(), self.texts).codes
+        version = self._items[-1][2] + 1 if self._items else 1
+        self._items = [*self._items, (rows[pc.list_parent_indices(values).to_numpy()], codes, version)]
+        self._version[rows] = version
+
+    def among(self, wanted: Sequence[Any], size: int) -> Mask:
+        items, flags = self._items, _flags(self.texts, wanted)
+        found = np.zeros(len(self._version), bool)
+        for rows, codes, version in items:
+            own = rows[flags.take(codes)]
+            found[own[self._version[own] == version]] = True
+        return found[:size]
+
+
+def _flags(vocabulary: Vocabulary, wanted: Sequence[str]) -> Mask:
+    """By code, with room for ABSENT and for terms that are being added."""
+    codes = vocabulary.encode(wanted)
+    flags = np.zeros(len(vocabulary) + _BATCH_ROWS + 1, bool)
+    flags[codes[codes >= 0]] = True
+    return flags
+
+
+class _Column(NamedTuple):
+    name: str
+    dtype: DType
+
+
+class Catalogue:
+    """A video's row is its code in `ids`. Rows below `size` can be read while another thread follows the log."""
+
+    def __init__(self, log: Log) -> None:
+        self.ids = Vocabulary()
+        self.size = self.position = 0
+        # The position at which it last changed.
+        self.version = 0
+        # The columns that any stored video has.
+        self.names: list[str] = []
+        self._log = log
+        self._columns = {_Column(*column): _empty(column[1]) for column in _ALWAYS}
+        # When each video was first stored, and the position at which its row here last changed.
+        self.added, self._changed = Values("time"), Values("float64")
+        self._writing = threading.RLock()
+
+    def column(self, name: str, dtype: DType) -> Values | Lists:
+        """The first use of a column reads it from the log."""
+        if (column := _Column(name, dtype)) not in self._columns:
+            with self._writing, duck.connect() as db:
+                if column not in self._columns:
+                    loading = {column: _empty(dtype)}
+                    self._load(db, self._log.scan(db, "videos", self.position), loading)
+                    self._columns = self._columns | loading
+        return self._columns[column]
+
+    def values(self, name: str, dtype: DType = "text") -> Values:
+        column = self.column(name, dtype)
+        assert isinstance(column, Values)
+        return column
+
+    def rows(self, videos: Texts) -> Rows:
+        """A video that has no row gets one, with missing values: it was seen only in events."""
+        rows = videos.codes_in(self.ids)
+        if (rows < 0).any() or len(self.ids) > self.size:
+            with self._writing:
+                self.ids.add(videos[rows < 0].decode().tolist())
+                self._grow(self._columns)
+        return videos.codes_in(self.ids)
+
+    def texts(self, rows: Rows) -> Texts:
+        return Texts(rows, self.ids)
+
+    def changed_since(self, version: int) -> Rows:
+        return np.flatnonzero(self._changed.array[: self.size] > version).astype(np.int32)
+
+    def follow(self, position: int) -> None:
+        """Take in the log up to this position, unless it is already there."""
+        if position <= self.position:
+            return
+        with self._writing:
+            every = [commit for commit in self._log.commits(self.position) if commit.position <= position]
+            if commits := [commit for commit in every if commit.table_name == "videos"]:
+                with duck.connect() as db:
+                    self._apply(db, commits, position)
+            self.position = max(position, self.position)
+
+    def _apply(self, db: duck.Connection, commits: Sequence[Any], position: int) -> None:
+        stored = self._log.scan(db, "videos", position, after=self.position)
+        loading, added = self._columns, self.added
+        if not all(commit.rows for commit in commits):
+            # An import was undone, which can take any value away.
+            stored = self._log.scan(db, "videos", position)
+            loading, added = {column: _empty(column.dtype) for column in loading}, Values("time")
+            commits = self._log.commits()
+            self._changed.array[:] = position
+        elif self.position and any(commit.origin != LIVE for commit in commits):
+            # Unlike a live row, an imported one may be dated before what is known.
+            stored = f"(FROM {self._log.scan(db, 'videos', position)} SEMI JOIN {stored} USING (video_id))"
+        rows, first = self._load(db, stored, loading)
+        added.grow(self.size)
+        stamps = np.interp(first, [commit.position for commit in commits], [commit.committed_at for commit in commits])
+        added.array[rows] = np.fmin(added.array[rows], stamps)
+        self._changed.array[rows] = position
+        self._columns, self.added, self.version = loading, added, position
+        self.names = list(dict.fromkeys([*self.names, *(n for n in db.sql(f"FROM {stored}").columns if n[0] != "_")]))
+
+    def _load(
+        self, db: duck.Connection, stored: str, loading: dict[_Column, Values | Lists]
+    ) -> tuple[Rows, NDArray[np.int64]]:
+        """Store the latest value that these stored rows give. Returns the videos' rows and first positions."""
+        latest = [f"arg_max({history.value('videos', *column)}, (_happened, _tie))" for column in loading]
+        known = history.catalogue(history.with_columns(stored, "videos", [name for name, _ in loading]), "videos")
+        query = f"SELECT video_id, min(_position), {', '.join(latest)} FROM {known} GROUP BY video_id ORDER BY 2, 1"
+        self._grow(loading)
+        loaded = [(np.empty(0, np.int32), np.empty(0, np.int64))]
+        for batch in duck.table(db, query).to_batches(_BATCH_ROWS):
+            rows = columns.texts_from_arrow(batch[0], self.ids).codes
+            self._grow(loading)
+            for column, values in zip(loading.values(), batch.columns[2:], strict=True):
+                column.put(rows[values.is_valid().to_numpy(zero_copy_only=False)], values.drop_null())
+            loaded.append((rows, batch[1].to_numpy()))
+        rows, first = map(np.concatenate, zip(*loaded, strict=True))
+        return rows, first
+
+    def _grow(self, loading: dict[_Column, Values | Lists]) -> None:
+        for column in (*self._columns.values(), *loading.values(), self.added, self._changed):
+            column.grow(len(self.ids))
+        self.size = len(self.ids)
+
+
+def _empty(dtype: DType) -> Values | Lists:
+    return Lists() if dtype == "text[]" else Values(dtype)
