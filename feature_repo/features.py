@@ -19,6 +19,7 @@ from nextwatch.store.declare import (
     LogSource,
     Max,
     Sum,
+    Vector,
     context_view,
     distribution_view,
     embedding_view,
@@ -67,6 +68,15 @@ video_attributes = view(
     published_at=Latest("published_at"),
     tags=Latest("tags"),
     available=Latest("available"),
+)
+
+# `nextwatch embed` fills these columns. No model reads one while it is empty.
+video_vectors = view(
+    "video_vectors",
+    videos,
+    by=video,
+    title_vector=Vector("title_vector", size=64),
+    thumbnail_vector=Vector("thumbnail_vector", size=64),
 )
 
 # What has happened. A "watch" is a play past the threshold above; watch time counts every play.
@@ -227,6 +237,12 @@ retrieval = FeatureService(
     features=[user_history, user_profile[["region", "age", "gender"]], user_language],
 )
 
+# What a video is like before anyone has watched it. Retrieval places a new video by this.
+content = FeatureService(
+    name="content",
+    features=[video_attributes[["channel", "spoken_language", "duration_seconds", "tags"]], video_vectors],
+)
+
 ranking = FeatureService(
     name="ranking",
     features=[
@@ -239,6 +255,7 @@ ranking = FeatureService(
         user_history[["watched_ids"]],
         user_profile[["region", "age", "gender"]],
         video_attributes[["channel", "duration_seconds", "tags"]],
+        video_vectors,
         video_age,
         user_activity,
         user_rates,

@@ -11,7 +11,7 @@ from feast.types import FeastType
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features import capture, columns, history, transforms
-from nextwatch.store.features.aggregations import Aggregation, Count, Last, Latest, Max, Mean, Min, Sum
+from nextwatch.store.features.aggregations import Aggregation, Count, Last, Latest, Max, Mean, Min, Sum, Vector
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.features.fit import Distribution
 from nextwatch.store.features.vocabulary import Texts
@@ -30,6 +30,7 @@ __all__ = [
     "Mean",
     "Min",
     "Sum",
+    "Vector",
     "context_view",
     "distribution_view",
     "embedding_view",
@@ -58,7 +59,10 @@ def view(name: str, source: LogSource, /, *, by: Entity | Sequence[Entity], **fe
         if known and hasattr(aggregation, "dtype"):
             aggregation = replace(aggregation, dtype=known)  # type: ignore[call-arg]
         spec = tags.AGGREGATION.dump_python(aggregation, mode="json")  # type: ignore[arg-type]
-        fields.append(Field(name=feature, dtype=feast_type(aggregation.gives), tags=tags.write(spec)))
+        size = aggregation.size if isinstance(aggregation, Vector) else 0
+        fields.append(
+            Field(name=feature, dtype=feast_type(aggregation.gives), vector_length=size, tags=tags.write(spec))
+        )
     entities = [by] if isinstance(by, Entity) else list(by)
     return FeatureView(name=name, entities=entities, schema=fields, source=source, tags=tags.write({"kind": "stored"}))
 

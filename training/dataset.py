@@ -4,16 +4,21 @@ import logging
 from collections.abc import Sequence
 from fnmatch import fnmatch
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nextwatch.store import clock, duck
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
+from nextwatch.store.features.aggregations import Vector
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.history import History, column_dtype
 from nextwatch.store.features.plan import Plan
-from nextwatch.store.features.vocabulary import Vocabulary
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.training.candidates import Replay
+from nextwatch.training.content import SERVICE, Described, check_content, unfilled_vectors
 from nextwatch.training.exposure import choose_exposure
 from nextwatch.training.fitting import fit_features, frequent_terms
 from nextwatch.training.samples import NO_WATCHES, Samples, SampleSource
@@ -53,6 +58,9 @@ class Dataset:
         logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(impressions):,}")
         exposure = choose_exposure(self.watches, impressions, settings.split, until)
         self.shown, self.periods, self.has_impressions, self.predicts_seconds = exposure
+        self._unfilled = unfilled_vectors(past, definitions)
+        self.content = self._plan(definitions.services.get(SERVICE, ()))
+        check_content(self.content)
         _warn_of_absent_columns(past, definitions)
 
         window = [
@@ -78,7 +86,17 @@ class Dataset:
         for pattern in without:
             if not any(fnmatch(ref, pattern) for ref in refs):
                 raise NextwatchError(f"ranker.without: '{pattern}' matches no view:feature of the service 'ranking'.")
-        return self.store.plan(self.definitions, [r for r in refs if not any(fnmatch(r, p) for p in without)])
+        return self._plan([ref for ref in refs if not any(fnmatch(ref, pattern) for pattern in without)])
+
+    def _plan(self, refs: Sequence[str]) -> Plan:
+        resolve = self.definitions.resolve
+        return self.store.plan(self.definitions, [ref for ref in refs if resolve(ref) not in self._unfilled])
+
+    def describe(self, videos: Vocabulary, at: int, watched: NDArray[np.bool_]) -> Described | None:
+        """The service `content` for each of the videos as it was at that time, to learn from the `watched` ones."""
+        every = Texts(np.arange(len(videos), dtype=np.int32), videos)
+        rows: Columns = {"video_id": every, columns.REQUEST_TIME: columns.times(at)}
+        return Described.of(self.definitions, self.store.join(self.content, rows, self.fit, self.position), watched)
 
     def features(self, plan: Plan, samples: Samples) -> Columns:
         rows = {name: samples.columns[name] for name in ("user_id", "video_id", columns.REQUEST_TIME, *self.context)}
@@ -88,6 +106,7 @@ class Dataset:
 def _warn_of_absent_columns(past: History, definitions: Definitions) -> None:
     for view in definitions.stored:
         present = past.db.sql(f"FROM {past.scan(view.table)}").columns
+        optional = [feature.column for feature in view.features.values() if isinstance(feature, Vector)]
         for column in dict.fromkeys(view.columns):
-            if column not in present and column_dtype(view.table, column) is None:
+            if column not in present and column not in optional and column_dtype(view.table, column) is None:
                 logger.warning("The view %s reads the column %s, which no imported row has.", view.name, column)

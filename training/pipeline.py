@@ -106,6 +106,7 @@ def _train_bundle(data: Dataset, first: RetrieverModel, second: RankerModel | No
         until=periods.end,
         fit_version=fit.publish(data.store.workspace.fits),
         retriever=retriever.spec,
+        content=retriever.content.spec if retriever.content else None,
         ranker=ranker.spec if ranker else None,
         predicts_seconds=bool(ranker and data.predicts_seconds),
         usual_context=data.usual_context,

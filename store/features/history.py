@@ -51,6 +51,9 @@ def value(table: Table, column: str, dtype: DType) -> str:
         return name
     if dtype == "text":
         return f"{name}::VARCHAR"
+    if dtype == "float64[]":
+        # PostgreSQL writes {1,2}. What cannot be read is an empty list, so that it still replaces an older value.
+        return f"coalesce(TRY_CAST(replace(replace({name}, '{{', '['), '}}', ']') AS DOUBLE[]), [])"
     if column in COLUMNS[table]:
         return f"epoch_us({name})" if COLUMNS[table][column] == "TIMESTAMP" else f"TRY_CAST({name} AS DOUBLE)"
     if dtype == "time":

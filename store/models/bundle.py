@@ -13,7 +13,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.definitions import Definitions, Spec
 from nextwatch.store.features.fit import Embedding, Fit
 from nextwatch.store.models.index import Exact, Index
-from nextwatch.store.models.stages import Ranker, Retriever, StageSpec
+from nextwatch.store.models.stages import Content, Ranker, Retriever, StageSpec
 
 # The vocabulary that numbers the rows of the retriever's video vectors.
 RETRIEVABLE = "retrieval/video_id"
@@ -31,6 +31,7 @@ class Manifest(Spec):
     until: int
     fit_version: str
     retriever: StageSpec
+    content: StageSpec | None = None
     ranker: StageSpec | None
     predicts_seconds: bool
     # The commonest value in training of each context feature. A request that leaves one out gets this.
@@ -42,7 +43,7 @@ class Manifest(Spec):
 
     @property
     def features(self) -> list[str]:
-        stages = filter(None, [self.retriever, self.ranker])
+        stages = filter(None, [self.retriever, self.content, self.ranker])
         return list(dict.fromkeys(name for stage in stages for name in stage.inputs.features))
 
     def broken_by(self, definitions: Definitions) -> list[str]:
@@ -69,6 +70,8 @@ class Bundle:
             "videos.npy": vectors.getvalue(),
             _file("retriever", self.retriever.spec): self.retriever.model,
         }
+        if described := self.retriever.content:
+            contents[_file("content", described.spec)] = described.model
         if self.ranker:
             contents[_file("ranker", self.ranker.spec)] = self.ranker.model
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
@@ -89,7 +92,9 @@ class Bundle:
         vectors = np.load(io.BytesIO(read("videos.npy")), allow_pickle=False)
         videos = Embedding(fit.vocabularies[RETRIEVABLE], vectors)
         first, second = manifest.retriever, manifest.ranker
-        retriever = Retriever(first, read(_file("retriever", first)), fit.vocabularies, videos)
+        third = manifest.content
+        content = Content(third, read(_file("content", third)), fit.vocabularies) if third else None
+        retriever = Retriever(first, read(_file("retriever", first)), fit.vocabularies, videos, content)
         ranker = Ranker(second, read(_file("ranker", second)), fit.vocabularies) if second else None
         return cls(manifest, fit, retriever, ranker, Exact(vectors))
 

@@ -14,9 +14,18 @@ from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models import runtimes
-from nextwatch.store.models.inputs import Inputs
+from nextwatch.store.models.inputs import RETRIEVAL_SCORE, Inputs
 
 _CHUNK_ROWS = 8192
+
+
+class Blend(Spec):
+    """A ranker's output becomes `own` times itself, plus `retrieval` times the retrieval score."""
+
+    own: float
+    retrieval: float
+    # The retrieval score of a video that the retriever lacks.
+    unknown: float
 
 
 class StageSpec(Spec):
@@ -25,6 +34,7 @@ class StageSpec(Spec):
     format: runtimes.Format = "onnx"
     # Added to a ranker's output, so that predictions add up to what was watched on held-out data.
     offset: float = 0
+    blend: Blend | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,15 @@ class _Stage:
 
 
 @dataclass(frozen=True)
+class Content(_Stage):
+    """Gives a video that has no watches the vector that its features suggest."""
+
+    def vectors(self, features: Columns, rows: int) -> NDArray[np.float32]:
+        """Shape (rows, width), as the retriever's own."""
+        return self._run(features, rows)
+
+
+@dataclass(frozen=True)
 class Retriever(_Stage):
     """A video's score is the inner product of its vector and the user's. Only real videos have a vector.
 
@@ -51,6 +70,7 @@ class Retriever(_Stage):
     """
 
     videos: Embedding
+    content: Content | None = None
 
     def user_vectors(self, features: Columns, rows: int) -> NDArray[np.float32]:
         """With no model, every user is the same."""
@@ -60,9 +80,17 @@ class Retriever(_Stage):
     def width(self) -> int:
         return int(self.videos.vectors.shape[1])
 
-    def scores(self, users: NDArray[np.float32], videos: Texts) -> NDArray[np.float32]:
-        """Row by row; missing for a video that the retriever does not know."""
-        scores: NDArray[np.float32] = np.einsum("...i,...i->...", users, self.videos.lookup(videos))
+    def vectors(self, videos: Texts, features: Columns | None = None) -> NDArray[np.float32]:
+        """A video that the retriever lacks gets its vector from its row of `features`, or else a missing one."""
+        vectors = self.videos.lookup(videos)
+        if self.content and features is not None and len(new := np.flatnonzero(np.isnan(vectors[:, 0]))):
+            described = {name: features[name] for name in self.content.spec.inputs.features}
+            vectors[new] = self.content.vectors(columns.take(described, new), len(new))
+        return vectors
+
+    def scores(self, users: NDArray[np.float32], videos: Texts, features: Columns | None = None) -> NDArray[np.float32]:
+        """Row by row, with the videos' `vectors`."""
+        scores: NDArray[np.float32] = np.einsum("...i,...i->...", users, self.vectors(videos, features))
         return scores
 
 
@@ -72,6 +100,9 @@ class Ranker(_Stage):
 
     def expected(self, features: Columns, rows: int) -> NDArray[np.float64]:
         logits = self._run(features, rows) if rows else np.empty(0)
+        if blend := self.spec.blend:
+            retrieval = np.nan_to_num(np.asarray(features[RETRIEVAL_SCORE]), nan=blend.unknown)
+            logits = blend.own * logits + blend.retrieval * retrieval
         return np.exp(logits.astype(np.float64) + self.spec.offset)
 
 

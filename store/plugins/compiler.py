@@ -115,7 +115,7 @@ def _stored(spec: Any, keys: list[Key]) -> StoredView:
         known = aggregation.column and history.column_dtype(view.table, aggregation.column)
         if known and aggregation.reads not in (known, "int64"):
             raise NextwatchError(f"{view.name}:{name} needs numbers, and {aggregation.column} holds {known}.")
-        if not known and aggregation.reads.endswith("[]"):
+        if not known and aggregation.reads == "text[]":
             raise NextwatchError(f"{view.name}:{name} reads {aggregation.column} as a list, but it is kept as text.")
         for column in aggregation.where:
             if history.column_dtype(view.table, column) in ("text[]", "time"):
