@@ -1,6 +1,7 @@
 """A request's `filters`: conditions on the columns of the videos."""
 
 import operator
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any
@@ -31,6 +32,7 @@ MAX_COLUMNS, MAX_VALUES = 32, 10_000
 Value = StrictBool | StrictInt | StrictStr | Annotated[float, Strict(), AllowInfNan(False)]
 Values = Annotated[list[Value], Field(max_length=MAX_VALUES)]
 
+_TIME = re.compile(r"\d{4}-\d\d")
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
 
@@ -76,7 +78,7 @@ def meeting(filters: Mapping[str, Any], catalogue: Catalogue) -> Mask:
             met[:size] &= ~_among(catalogue, name, given.not_in, size)
         for word, compare in _ORDERINGS.items():
             if (bound := getattr(given, word)) is not None:
-                dtype = column_dtype("videos", name) or ("time" if isinstance(bound, str) else "float64")
+                dtype = column_dtype("videos", name) or ("time" if _TIME.match(str(bound)) else "float64")
                 if dtype.startswith("text"):
                     raise NextwatchError(f"filters: {name} is text, so {word} has no meaning. Use in or not_in.")
                 met[:size] &= compare(catalogue.values(name, dtype).array[:size], _typed(name, bound, dtype))

@@ -26,6 +26,8 @@ from nextwatch.store.models.stages import best
 from nextwatch.store.online.snapshot import Snapshot
 
 _EXAMPLES = 10
+# More than any difference in merit.
+_FIRST = 1e4
 
 Answer = tuple[Recommendation, LoggedRequest]
 
@@ -98,17 +100,23 @@ class _Scorer:
         self._follow_catalogue()
         self._attempt.begin("conditions")
         allowed = conditions.meeting(request.filters, catalogue) if request.filters else None
-        sources = Sources(self._inventory, self._state.trending, self._attempt, allowed, user, self._language())
+        sources = Sources(self._inventory, self._state.trending, self._attempt, allowed, user, self._language)
         if request.seed:
             count = max(settings.related_candidates, request.k + request.k // 2)
             offering = sources.related(self._seed_direction, count)
-        elif self._is_stranger():
+        elif self._is_stranger:
             count, offering = request.k, sources.for_stranger(max(settings.candidates, request.k))
         else:
             count = max(settings.candidates, request.k)
             offering = sources.home(self._history, settings.quotas, count)
         existing = catalogue.size if allowed is None else int(np.count_nonzero(allowed))
-        candidates = gather(offering, count, existing, self._passes)
+        while True:
+            candidates = gather(offering, count, existing, self._passes)
+            # A few candidates may be from too few channels to fill a page under the cap.
+            is_all = not count <= len(candidates.rows) < settings.candidates
+            if is_all or selection.room(self._channels(candidates.rows), settings.selection) >= request.k:
+                break
+            count = min(2 * len(candidates.rows), settings.candidates)
         if self._attempt.degraded and not len(candidates.rows):
             raise Unavailable(f"Nothing is left to recommend from without {', '.join(self._attempt.degraded)}.")
         self._note("quotas", len(candidates.rows), candidates.spare)
@@ -143,14 +151,19 @@ class _Scorer:
 
     def _select(self, merit: NDArray[np.float64], rows: Rows) -> NDArray[np.intp]:
         k, settings = self._request.k, self._settings.selection
+        if self._is_stranger and not self._request.seed:
+            # The ranker may not know their language.
+            merit = merit + _FIRST * (self._catalogue.values("language").array[rows] == self._language)
         order = selection.preference(merit, rows, k, self._history, self._now, self._inventory, settings)
-        channels = self._catalogue.values("channel_id").array[rows[order]]
-        places = selection.capped(channels, k, settings.max_per_channel)
+        places = selection.capped(self._channels(rows[order]), k, settings.max_per_channel)
         if self._request.explain:
             reached = int(places.max(initial=-1)) + 1
             self._note("channel_cap", len(rows) - reached + len(places), rows[np.delete(order[:reached], places)])
             self._note("ranking", len(places), rows[order[reached:]])
         return order[places]
+
+    def _channels(self, rows: Rows) -> NDArray[np.int32]:
+        return self._catalogue.values("channel_id").array[rows]
 
     @cached_property
     def _met_in_log(self) -> dict[str, Texts]:
@@ -171,11 +184,13 @@ class _Scorer:
         watched = self._features.get(self._settings.features.history)
         return watched[watched.codes >= 0] if isinstance(watched, Texts) else Texts.of([])
 
+    @cached_property
     def _is_stranger(self) -> bool:
         """Whether the user's lists, such as of watches and searches, are all empty."""
         lists = [column for column in self._features.values() if isinstance(column, Texts) and column.ndim == 2]
         return bool(lists) and all(columns.is_missing(column).all() for column in lists)
 
+    @cached_property
     def _language(self) -> int | None:
         """The request's, else the given video's, the profile's, or that of the user's last watch."""
         request, languages = self._request, self._catalogue.values("language")

@@ -55,3 +55,9 @@ def capped(channels: NDArray[np.int32], k: int, cap: int) -> Places:
     ordered, earlier = channels[by_channel], np.empty(len(channels), np.intp)
     earlier[by_channel] = (np.arange(len(ordered)) - ordered.searchsorted(ordered)) * (ordered >= 0)
     return np.sort(np.maximum(earlier, cap - 1).argsort(kind="stable")[:k])
+
+
+def room(channels: NDArray[np.int32], settings: SelectionSettings) -> int:
+    """How many of these videos one page can have under the cap."""
+    counts = np.unique(channels[channels >= 0], return_counts=True)[1]
+    return len(channels) - int((counts - (settings.max_per_channel or len(channels))).clip(0).sum())

@@ -7,7 +7,7 @@ from unittest import mock
 import pandas as pd
 from feast import FeatureStore
 
-from nextwatch.store import feature_store
+from nextwatch.store import clock, feature_store
 from nextwatch.store.ingest import import_rows
 from nextwatch.store.workspace import Workspace
 
@@ -57,6 +57,15 @@ class Site:
         (value,) = self.offline([feature], rows).to_arrow()[name].to_pylist()
         assert self.feast.get_online_features([feature], rows).to_dict()[name] == [value]
         return value
+
+
+def videos(answer):
+    return [item.video_id for item in answer.items]
+
+
+def watch(workspace, user, video_ids, seconds=30, **more):
+    rows = [{"user_id": user, "video_id": v, "timestamp": clock.now(), "watch_seconds": seconds} for v in video_ids]
+    import_rows(workspace, "events", [row | more for row in rows], live=True)
 
 
 def copy_of(folder, parent):

@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from helpers import videos, watch
 
 from nextwatch.serving import Recommender, audit, score
 from nextwatch.store import clock
@@ -17,15 +18,6 @@ from nextwatch.store.workspace import Workspace
 def recommender(trained):
     with Recommender(trained) as recommender:
         yield recommender
-
-
-def videos(answer):
-    return [item.video_id for item in answer.items]
-
-
-def watch(workspace, user, video_ids, seconds=30):
-    rows = [{"user_id": user, "video_id": v, "timestamp": clock.now(), "watch_seconds": seconds} for v in video_ids]
-    import_rows(workspace, "events", rows, live=True)
 
 
 def test_items_are_unwatched_and_ordered_by_expected_watch_time(recommender, site, regular):
