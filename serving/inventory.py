@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.serving.charts import Chart
+from nextwatch.serving.newcomers import Newcomers
 from nextwatch.store.catalogue import Catalogue, Mask, Rows
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
@@ -24,6 +25,7 @@ class Inventory:
         self.fresh = Chart(catalogue)
         self._videos = videos = bundle.retriever.videos
         self._rows = catalogue.rows(Texts(np.arange(len(videos.vectors), dtype=np.int32), videos.vocabulary))
+        self.newcomers = Newcomers(catalogue, bundle.retriever.width)
         self._version = 0
         self._following = threading.Lock()
         self.follow()
@@ -44,17 +46,29 @@ class Inventory:
 
     def nearest(self, query: Vectors, count: int, allowed: Mask | None) -> Rows:
         """By inner product, best first. With `allowed` it may be short of `count`, unless that covers them all."""
+        places = self._search(query, count, allowed)
+        if not len(self.newcomers.rows):
+            return self._rows[places]
+        rows, scores = self.newcomers.scores(query)
+        kept = slice(None) if allowed is None else allowed.take(rows, mode="clip")
+        scores = np.concatenate([self._videos.vectors.take(places, axis=0) @ query, scores[kept]])
+        return np.concatenate([self._rows[places], rows[kept]])[best(scores, count)]
+
+    def _search(self, query: Vectors, count: int, allowed: Mask | None) -> NDArray[np.intp]:
         if allowed is None:
-            return self._rows[self.bundle.index.search(query, count)]
-        places = np.flatnonzero(allowed.take(self._rows, mode="clip"))
-        if len(places) <= max(_FEW, count):
-            return self._rows[places[best(self._videos.vectors[places] @ query, count)]]
-        rows = self._rows[self.bundle.index.search(query, count * len(self._rows) // len(places))]
-        return rows[allowed.take(rows, mode="clip")][:count]
+            return self.bundle.index.search(query, count)
+        is_allowed = allowed.take(self._rows, mode="clip")
+        if (total := int(np.count_nonzero(is_allowed))) <= max(_FEW, count):
+            places = np.flatnonzero(is_allowed)
+            return places[best(self._videos.vectors.take(places, axis=0) @ query, count)]
+        places = self.bundle.index.search(query, count * len(self._rows) // total)
+        return places[is_allowed[places]][:count]
 
     def directions(self, videos: Texts) -> Vectors:
         """What each video is like, as a unit vector. It is all zeros for one that has no vector."""
         vectors = self._videos.lookup(videos)[:, :-1]
+        if len(self.newcomers.rows):
+            np.fmax(vectors, self.newcomers.videos.lookup(videos)[:, :-1], out=vectors)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
         return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 0)
 

@@ -32,6 +32,8 @@ class LiveModel:
         self.plan = store.plan(definitions, bundle.manifest.features)
         by_user = [feature for feature in self.plan.features if feature not in self.plan.by_video]
         self.user_plan = store.plan(definitions, [*by_user, *(name for name in also if name in definitions.view_of)])
+        content = bundle.manifest.content
+        self.content_plan = store.plan(definitions, content.inputs.features if content else [])
         self.filter_plan = store.plan(definitions, definitions.service("filters"))
         # With the filters' features, so that the audit covers those too.
         by_video = [feature for feature in self.plan.features if feature in self.plan.by_video]
@@ -56,7 +58,7 @@ class LiveModel:
     ) -> NDArray[np.float64]:
         """The ranker's expectation. With no ranker it is the retriever's score, lowest for a video it lacks."""
         retriever, ranker = self.bundle.retriever, self.bundle.ranker
-        retrieval = retriever.scores(users, videos)
+        retrieval = retriever.scores(users, videos, features)
         if ranker is None or not ranked:
             return np.nan_to_num(retrieval, nan=float(np.finfo(np.float32).min)).astype(np.float64)
         return ranker.expected(features | {CANDIDATE: videos, RETRIEVAL_SCORE: retrieval}, len(videos))

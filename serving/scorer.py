@@ -129,6 +129,8 @@ class _Scorer:
             log = self._state.store.workspace.log
             self._catalogue.follow(self._snapshot.head.catalogue if self._snapshot else log.head())
             self._inventory.follow()
+            if self._snapshot:
+                self._inventory.newcomers.follow(self._live, self._snapshot)
 
     def _passes(self, rows: Rows) -> Mask:
         plan, catalogue = self._live.filter_plan, self._catalogue

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 
@@ -48,6 +49,7 @@ class ServingState:
         self.trending = self._trending.chart
         self._current: tuple[LiveModel, Inventory] | None = self._ready(Inventory(bundle, self.catalogue), definitions)
         self._refused: tuple[str | None, float] = None, 0
+        self._warmed: tuple[Memo, set[str]] | None = None
         self._failing: set[str] = set()
         self._refreshing, self._swapping, self._stopped = threading.Lock(), threading.Lock(), threading.Event()
         if is_server:
@@ -131,6 +133,8 @@ class ServingState:
             raise NextwatchError(f"The model {live.bundle.manifest.id} gives scores that are not numbers. Train again.")
         inventory.directions(Texts(np.zeros(0, np.int32), memo.vocabulary))
         inventory.nearest(user[0], 1, None)
+        with suppress(Unavailable):
+            self.store.online.read(partial(inventory.newcomers.follow, live))
         return live, inventory
 
     def _refresh_catalogue(self) -> None:
@@ -139,19 +143,22 @@ class ServingState:
             current[1].follow()
 
     def _refresh_features(self) -> None:
-        memo = self.store.online.read(lambda snapshot: snapshot.memo)
+        online = self.store.online
+        self.memo = memo = online.read(lambda snapshot: snapshot.memo)
         self._trending.refresh()
-        if self._is_server and memo.folded is not self.memo.folded:
-            for start in range(0, len(memo.vocabulary), _WARMING_CHUNK):
-                if not self._stopped.is_set():
-                    self.store.online.read(partial(_warm, start))
-        is_new, self.memo = memo.vocabulary is not self.memo.vocabulary, memo
-        if self._is_server and is_new and (current := self._current):
-            self._ready(current[1], memo.definitions)
+        if current := self._current:
+            live, inventory = current
+            online.read(partial(inventory.newcomers.follow, live))
+            if self._is_server and (wanted := (memo, {v.name for v in live.video_plan.stored_views})) != self._warmed:
+                for start in range(0, len(memo.vocabulary), _WARMING_CHUNK):
+                    if not self._stopped.is_set():
+                        online.read(partial(_warm, wanted[1], start))
+                self._ready(inventory, memo.definitions)
+                self._warmed = wanted
 
 
-def _warm(start: int, snapshot: Snapshot) -> None:
-    vocabulary, at = snapshot.memo.vocabulary, np.asarray(request_time(snapshot)[REQUEST_TIME]).view(np.int64)
-    owners = Texts(np.arange(start, min(start + _WARMING_CHUNK, snapshot.head.terms), dtype=np.int32), vocabulary)
-    for name in snapshot.memo.folded:
-        snapshot.read(snapshot.memo.views[name].view, [], [owners], at)
+def _warm(views: set[str], start: int, snapshot: Snapshot) -> None:
+    memo, at = snapshot.memo, np.asarray(request_time(snapshot)[REQUEST_TIME]).view(np.int64)
+    owners = Texts(np.arange(start, min(start + _WARMING_CHUNK, snapshot.head.terms), dtype=np.int32), memo.vocabulary)
+    for name in views & memo.folded.keys():
+        snapshot.read(memo.views[name].view, [], [owners], at)

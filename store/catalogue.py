@@ -147,10 +147,11 @@ class Catalogue:
             every = [commit for commit in self._log.commits(self.position) if commit.position <= position]
             if commits := [commit for commit in every if commit.table_name == "videos"]:
                 with duck.connect() as db:
-                    self._apply(db, commits, position)
+                    self._apply(db, commits)
             self.position = max(position, self.position)
 
-    def _apply(self, db: duck.Connection, commits: Sequence[Any], position: int) -> None:
+    def _apply(self, db: duck.Connection, commits: Sequence[Any]) -> None:
+        position = commits[-1].position
         stored = self._log.scan(db, "videos", position, after=self.position)
         loading, added = self._columns, self.added
         if not all(commit.rows for commit in commits):
