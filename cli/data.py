@@ -111,15 +111,3 @@ def status(context: typer.Context, json: options.Json = False) -> None:
     freshness = "built when first read" if not online else f"{behind} commits behind" if behind else "up to date"
     output.say(f"Online  {freshness}")
     return output.say(f"Model   {result['model'] or 'none; run `nextwatch train`'}")
-
-
-def rebuild(context: typer.Context, json: options.Json = False) -> None:
-    """Recreate all derived state from the log."""
-    from nextwatch.store.feature_store import FeatureStore
-
-    workspace = options.workspace(context)
-    workspace.log.tidy()
-    FeatureStore(workspace).materialize(rebuild=True)
-    if json:
-        return output.as_json({"log_position": workspace.log.head()})
-    return output.say("Rebuilt the online store from the log.")

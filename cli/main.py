@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nextwatch.cli import check, data, demo, models, output, predictions, serve
+from nextwatch.cli import check, data, demo, models, output, predictions, serve, upkeep
 
 _USAGE_ERROR = 2
 
@@ -40,7 +40,10 @@ for command in (
     predictions.score,
     serve.serve,
     predictions.audit,
-    data.rebuild,
+    upkeep.rebuild,
+    upkeep.erase,
+    upkeep.backup,
+    upkeep.restore,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(models.app, name="models")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tomllib
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -48,9 +49,10 @@ def list_(context: typer.Context, json: options.Json = False) -> None:
     registry = _registry(context)
     models = [_summary(manifest, registry.live_id()) for manifest in registry.manifests()]
     if json:
-        return output.as_json({"models": models})
+        return output.as_json({"models": models, "previous": registry.previous_id()})
+    marks = {registry.previous_id(): "live before", registry.live_id(): "live"}
     header = ["model", "created_at", "retriever", "ranker"]
-    return output.table("Models", [*header, ""], ([*map(m.get, header), "live" * m["live"]] for m in models))
+    return output.table("Models", [*header, ""], ([*map(m.get, header), marks.get(m["model"], "")] for m in models))
 
 
 @app.command()
@@ -69,6 +71,30 @@ def promote_(context: typer.Context, model: str, json: options.Json = False) -> 
     """Make a model live."""
     _registry(context).promote(model)
     return output.as_json({"model": model}) if json else output.say(f"Model {model} is live.")
+
+
+@app.command()
+def rollback(context: typer.Context, json: options.Json = False) -> None:
+    """Go back to the model that was live before. Run it again to go further back."""
+    model = _registry(context).rollback()
+    return output.as_json({"model": model}) if json else output.say(f"Model {model} is live again.")
+
+
+@app.command()
+def prune(
+    context: typer.Context,
+    keep: Annotated[int, typer.Option(metavar="N", min=0, help="How many of the newest stay.")] = 5,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and delete nothing.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Delete old models, but never the live one or the one that `rollback` goes back to."""
+    pruned = _registry(context).prune(keep, dry_run=dry_run)
+    if json:
+        return output.as_json(asdict(pruned) | {"dry_run": dry_run})
+    if not pruned.bytes:
+        return output.say("There is nothing to prune.")
+    what = f"Models: {', '.join(pruned.models) or 'none'}. Fits: {len(pruned.fits)}."
+    return output.say(f"{'Would delete' if dry_run else 'Deleted'} {pruned.bytes / 1e6:,.1f} MB. {what}")
 
 
 @app.command()

@@ -2,8 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,13 +19,17 @@ from nextwatch.store.settings import Settings
 
 # These take precedence, so that a password can stay out of the file.
 _VARIABLES = {"database": "NEXTWATCH_DATABASE_URL", "online": "NEXTWATCH_ONLINE_URL"}
-_SQLITE_FILE = "metadata.db"
+SQLITE_FILE = "metadata.db"
 
 
 class StoreSettings(Settings):
     # SQLite and LMDB in data/ by default.
     database: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
     online: str | None = Field(None, pattern=r"^(rediss?|unix)://")
+    # How long a read waits for Redis.
+    online_timeout_seconds: float = Field(1, gt=0)
+    # How long a live write waits for an import or other long work, before it is told to try again.
+    write_timeout_seconds: float = Field(10, gt=0)
 
     @classmethod
     def with_environment(cls, values: Mapping[str, Any]) -> Self:
@@ -59,11 +63,30 @@ class StoreSettings(Settings):
         except ImportError as error:
             raise _lacking("redis") from error
         # A copy of a workspace has its own SQLite database, so it must not share the state.
-        return Redis(self.online, f"nextwatch:{digest([workspace_id, None if self.database else str(data)])}")
+        name = f"nextwatch:{digest([workspace_id, None if self.database else str(data)])}"
+        return Redis(self.online, name, self.online_timeout_seconds)
+
+
+def remove_moved_database(data: Path) -> None:
+    """Delete the SQLite database that a workspace had before it moved to PostgreSQL."""
+    if (data / f"{SQLITE_FILE}.moved").exists():
+        for path in data.glob(f"{SQLITE_FILE}*"):
+            path.unlink()
+
+
+@contextmanager
+def sqlite(data: Path) -> Iterator[sa.Engine]:
+    """A folder's SQLite database at the current schema, whatever the settings say."""
+    database = metadata.connect(_sqlite(data))
+    try:
+        metadata.migrate(database)
+        yield database
+    finally:
+        database.dispose()
 
 
 def _sqlite(data: Path) -> sa.URL:
-    return sa.URL.create("sqlite", database=str(data / _SQLITE_FILE))
+    return sa.URL.create("sqlite", database=str(data / SQLITE_FILE))
 
 
 def _belong_together(database: sa.Engine, data: Path) -> bool:
@@ -72,13 +95,11 @@ def _belong_together(database: sa.Engine, data: Path) -> bool:
 
 def _adopt(database: sa.Engine, data: Path) -> None:
     """Give an empty database what the workspace has in SQLite, and a new id that no copy of the folder has."""
-    if database.dialect.name != "sqlite" and (data / _SQLITE_FILE).exists():
-        embedded = metadata.connect(_sqlite(data))
-        metadata.migrate(embedded)
-        metadata.copy(embedded, database)
-        embedded.dispose()
+    if database.dialect.name != "sqlite" and (data / SQLITE_FILE).exists():
+        with sqlite(data) as embedded:
+            metadata.copy(embedded, database)
         # Left in place, it would pass for current if the setting were removed.
-        (data / _SQLITE_FILE).rename(data / f"{_SQLITE_FILE}.moved")
+        (data / SQLITE_FILE).rename(data / f"{SQLITE_FILE}.moved")
     elif (data / "log").exists():
         return
     with files.atomic(data / "id") as draft:

@@ -12,7 +12,7 @@ REVISION = "0001"
 schema = sa.MetaData()
 
 # One row a write to the log. `first_received` is the earliest time from which it changes any feature.
-# A commit of no rows undoes an import.
+# A commit of no rows undoes an import or erases users.
 commits = sa.Table(
     "commits",
     schema,
@@ -87,7 +87,9 @@ facts = sa.Table(
     sa.Column("value", sa.Text, nullable=False),
 )
 
-Fact = Literal["workspace_id", "live_model", "first_request_at", "applied_repo_digest"]
+Fact = Literal[
+    "workspace_id", "live_model", "earlier_live_models", "last_model", "first_request_at", "applied_repo_digest"
+]
 
 
 def get_fact(database: sa.Engine, name: Fact) -> str | None:
@@ -98,9 +100,14 @@ def get_fact(database: sa.Engine, name: Fact) -> str | None:
 def set_fact(database: sa.Engine, name: Fact, value: str | None) -> None:
     """Callers hold the workspace's write lock. None removes the fact."""
     with database.begin() as connection:
-        connection.execute(facts.delete().where(facts.c.name == name))
-        if value is not None:
-            connection.execute(facts.insert().values(name=name, value=value))
+        put_fact(connection, name, value)
+
+
+def put_fact(connection: sa.Connection, name: Fact, value: str | None) -> None:
+    """As `set_fact`, within a transaction."""
+    connection.execute(facts.delete().where(facts.c.name == name))
+    if value is not None:
+        connection.execute(facts.insert().values(name=name, value=value))
 
 
 def connect(url: sa.URL) -> sa.Engine:
@@ -125,11 +132,24 @@ def _make_durable(connection: Any, _record: object) -> None:
 
 
 def copy(source: sa.Engine, target: sa.Engine) -> None:
-    """Every row, in one transaction."""
+    """Every row as of one moment, in one transaction."""
     with source.connect() as reading, target.begin() as writing:
+        is_sqlite = source.dialect.name == "sqlite"
+        reading.exec_driver_sql("BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         for table in schema.sorted_tables:
-            for rows in reading.execute(table.select()).mappings().partitions(1000):
+            for rows in reading.execute(table.select().execution_options(yield_per=1000)).mappings().partitions():
                 writing.execute(table.insert(), [dict(row) for row in rows])
+
+
+def scrub(database: sa.Engine) -> None:
+    """Make the database's files give up the bytes of deleted rows."""
+    with database.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        if database.dialect.name != "sqlite":
+            connection.exec_driver_sql("VACUUM FULL inbox")
+            return
+        connection.exec_driver_sql("VACUUM")
+        if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+            raise Unavailable("Another program keeps reading data/metadata.db. Close it, and try again.")
 
 
 def is_current(database: sa.Engine) -> bool:

@@ -1,5 +1,6 @@
 """A workspace: one folder with the settings, the feature definitions and the data."""
 
+import logging
 import shutil
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,15 +8,16 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
+from nextwatch.store import locks
 from nextwatch.store.connections import StoreSettings
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log import Log
 from nextwatch.store.online.state import OnlineState
 from nextwatch.store.settings import read_section
 
-_SETTINGS_FILE = "nextwatch.toml"
+logger = logging.getLogger(__name__)
+
+SETTINGS_FILE = "nextwatch.toml"
 _NEW_SETTINGS = """\
 # Every setting has a default, so this file can stay empty. For example:
 #
@@ -39,36 +41,55 @@ class Workspace:
 
     def __init__(self, path: str | Path = ".") -> None:
         self.root = Path(path).resolve()
-        if not (self.root / _SETTINGS_FILE).is_file():
+        if not (self.root / SETTINGS_FILE).is_file():
             raise NextwatchError(
-                f"{self.root} is not a workspace: it has no {_SETTINGS_FILE}. "
+                f"{self.root} is not a workspace: it has no {SETTINGS_FILE}. "
                 "Name one with `nextwatch -C DIR`, or make one with `nextwatch init DIR`."
             )
         self.feature_repo = self.root / "feature_repo"
         self.data = self.root / "data"
         self.fits = self.data / "fits"
+        self.requests = self.data / "requests"
+        self.rejected = self.root / "rejected"
+        # It is there while an erasure is not finished.
+        self.erasing = self.data / "erasing"
         self.data.mkdir(exist_ok=True)
-        # Every writer holds this lock. It is re-entrant, and the system frees it if its holder dies.
-        self.lock = FileLock(self.data / "write.lock", is_singleton=True, poll_interval=0.002)
-        self._store = StoreSettings.with_environment(self.settings("store"))
-        self.database, self.id = self._store.open_database(self.data, self.lock)
+        # Every writer holds this lock.
+        self.lock = locks.reentrant(self.data / "write.lock")
+        # Erasures, backups and changes to the set of models take turns by this one, which live writes do not need.
+        # Whoever needs several takes it first, then the compactor's, then the write lock.
+        self.upkeep = locks.reentrant(self.data / "upkeep.lock")
+        self.store = StoreSettings.with_environment(self.settings("store"))
+        self.database, self.id = self.store.open_database(self.data, self.lock)
         self.log = Log(self.data / "log", self.database, self.lock)
+        if self.erasing.exists():
+            self._finish_erasing()
 
     @classmethod
     def create(cls, path: str | Path) -> "Workspace":
         """Lay out a new workspace with the shipped definitions, which are not applied yet."""
         root = Path(path)
-        for name in (_SETTINGS_FILE, "feature_repo"):
+        for name in (SETTINGS_FILE, "feature_repo"):
             if (root / name).exists():
                 raise NextwatchError(f"{root} already has a {name}. Choose another folder.")
         template = str(resources.files("nextwatch.feature_repo"))
         shutil.copytree(template, root / "feature_repo", ignore=shutil.ignore_patterns("__*"))
-        (root / _SETTINGS_FILE).write_text(_NEW_SETTINGS)
+        (root / SETTINGS_FILE).write_text(_NEW_SETTINGS)
         return cls(root)
 
     @cached_property
     def online(self) -> OnlineState:
-        return OnlineState(self._store.open_online(self.data, self.id), self.log)
+        return OnlineState(self.store.open_online(self.data, self.id), self.log)
 
     def settings(self, section: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        return read_section(self.root / _SETTINGS_FILE, section, overrides)
+        return read_section(self.root / SETTINGS_FILE, section, overrides)
+
+    def _finish_erasing(self) -> None:
+        from nextwatch.store import erasure
+
+        if not self.upkeep.is_locked:
+            try:
+                with locks.held(self.upkeep, 0):
+                    erasure.finish(self)
+            except NextwatchError as error:
+                logger.warning("An erasure is not finished yet. %s", error)

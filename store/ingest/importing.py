@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 from nextwatch.store import clock, duck
-from nextwatch.store.ingest import catalogue, doubts, events, rejects, staging
+from nextwatch.store.errors import needing_space
+from nextwatch.store.ingest import catalogue, doubts, erased, events, rejects, staging
 from nextwatch.store.ingest.arrival import Arrival
 from nextwatch.store.ingest.mapping import Mapping
 from nextwatch.store.ingest.options import DEFAULTS, ImportOptions
@@ -25,7 +27,7 @@ def import_files(
     dry_run: bool = False,
 ) -> ImportReport:
     """Import files, folders and glob patterns as one commit. A dry run reports alike and writes nothing."""
-    with duck.connect() as db:
+    with needing_space(), duck.connect() as db:
         sheets = Sheets(db, Mapping(table, options))
         sheets.add_files([paths] if isinstance(paths, str | os.PathLike) else paths)
         return _import(workspace, sheets, live=False, dry_run=dry_run)
@@ -38,7 +40,7 @@ def import_rows(
 
     Live rows are received at the commit whatever they say, and each stands or falls alone.
     """
-    with duck.connect() as db:
+    with needing_space(), duck.connect() as db:
         sheets = Sheets(db, Mapping(table, options))
         sheets.add_rows(rows)
         return _import(workspace, sheets, live, dry_run=False)
@@ -62,16 +64,17 @@ def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> 
         if "watch_seconds" in columns:
             doubts.question_watch_unit(sheets, workspace.log.scan(db, "videos", workspace.log.head()))
 
-    accepted, duplicates, rejected, position = _commit(workspace, sheets, columns, live, dry_run)
-
     errors, kept = [], None
+    # No erasure may come between judging the rows and saving those that were rejected.
+    with nullcontext() if live else workspace.lock:
+        accepted, duplicates, rejected, position = _commit(workspace, sheets, columns, live, dry_run)
+        if rejected and not live and not dry_run:
+            name = f"{table}-{clock.to_datetime(clock.now()):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+            kept = rejects.save(sheets, workspace.rejected / name)
     if rejected:
         limit = rejected if live else _ERRORS_SHOWN
         first = db.execute(f"FROM dropped WHERE _reason IS NOT NULL ORDER BY _row LIMIT {limit}").fetchall()
         errors = [RowError(*sheets.locate(row), reason) for row, reason in first]
-        if not live and not dry_run:
-            name = f"{table}-{clock.to_datetime(clock.now()):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
-            kept = rejects.save(sheets, workspace.root / "rejected" / name)
     repeats = "SELECT _row FROM dropped WHERE _reason IS NULL ORDER BY _row"
     repeated = [row for (row,) in db.execute(repeats).fetchall()] if live and duplicates else []
     notes = list(dict.fromkeys(sheets.notes))
@@ -86,9 +89,10 @@ def _commit(
     Sifting makes the table `dropped`: each `_row` not to store, and its `_reason` unless it is a duplicate.
     """
     db, table = sheets.db, sheets.mapping.table
-    with workspace.log.writing() as commit:
+    with workspace.log.writing(workspace.store.write_timeout_seconds if live else None) as commit:
         arrival = Arrival.at(workspace, commit, live)
         log, last = workspace.log, commit.position - 1
+        blocked = _block_erased(workspace, sheets, columns, live)
         if table == "events":
             stored = log.scan_like(db, last, "_identity", "staged") if live else log.scan(db, table, last)
             rows = events.sift(db, columns, stored, arrival)
@@ -99,7 +103,9 @@ def _commit(
         )
         if rejected and not live:
             doubts.refuse_mostly_rejected(sheets, nothing_usable=rejected == read)
-        counts = read - dropped, dropped - rejected, rejected
+        counts = read - dropped, dropped - rejected + blocked, rejected
+        if blocked:
+            db.execute("INSERT INTO dropped SELECT _row, NULL FROM erased")
         if dry_run:
             return *counts, None
         if dropped < read and live:
@@ -111,3 +117,16 @@ def _commit(
     if live:
         log.compactor.start_if_due()
     return *counts, commit.position if dropped < read else None
+
+
+def _block_erased(workspace: Workspace, sheets: Sheets, columns: list[str], live: bool) -> int:
+    """Set aside, and count, the rows from before their user's erasure. They are duplicates: rejects are kept."""
+    table = sheets.mapping.table
+    if table == "videos" or (table == "users" and live):
+        return 0
+    time = "timestamp" if table == "events" else "received_at" if "received_at" in columns else "NULL::TIMESTAMP"
+    if not erased.remove(workspace, sheets.db, "staged", time, undated=not live):
+        return 0
+    if count := int(duck.row(sheets.db, "SELECT count(*) FROM erased")[0]):
+        sheets.notes.append(f"{count:,} duplicates are rows of erased users that are not dated after the erasure")
+    return count

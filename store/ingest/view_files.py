@@ -14,6 +14,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.columns import scalar_of
 from nextwatch.store.features.definitions import StoredView, ViewFile
 from nextwatch.store.features.history import History
+from nextwatch.store.ingest import erased
 from nextwatch.store.ingest.arrival import Arrival
 from nextwatch.store.workspace import Workspace
 
@@ -43,6 +44,8 @@ def _load(workspace: Workspace, view: StoredView, file: ViewFile) -> None:
         same_row = ", ".join([*(duck.name(key.name) for key in view.keys), "timestamp"])
         with workspace.log.writing() as commit:
             arrival = Arrival.at(workspace, commit, live=False)
+            if view.keys[0].name == "user_id":
+                erased.remove(workspace, db, "file", "timestamp", undated=True)
             stored = History(db, workspace.log, commit.position).rows(view)
             new = f"""
                 SELECT * REPLACE ({arrival.known_at("received_at")} AS received_at)

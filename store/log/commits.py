@@ -1,14 +1,14 @@
 """Reading the log at a position, and adding a commit to it."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from nextwatch.store import clock, duck, files
+from nextwatch.store import clock, duck, files, locks
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log.compaction import Compactor
 from nextwatch.store.log.index import EventIndex, Indexed
@@ -32,7 +32,7 @@ class Commit:
 
 
 class Log:
-    def __init__(self, folder: Path, database: sa.Engine, lock: AbstractContextManager[Any]) -> None:
+    def __init__(self, folder: Path, database: sa.Engine, lock: locks.Lock) -> None:
         self.database = database
         self.lock = lock
         self._folder = folder
@@ -76,9 +76,9 @@ class Log:
         return _between(db, pieces, "events", upto, 0) if pieces.files or pieces.batches else None
 
     @contextmanager
-    def writing(self) -> Iterator[Commit]:
-        """Hold the write lock, and yield the commit that may then be made."""
-        with self.lock:
+    def writing(self, wait: float | None = None) -> Iterator[Commit]:
+        """Hold the write lock, if it can be had within `wait` seconds, and yield the commit that may then be made."""
+        with locks.held(self.lock, wait):
             last = self.newest()
             yield Commit(last.position + 1, max(clock.now(), last.stamp + 1))
 
@@ -118,9 +118,29 @@ class Log:
 
     def tidy(self) -> None:
         """Compact the inbox now, and drop the index of events, which is made again when it is needed."""
-        self.compactor.run()
-        with self.lock:
+        with self.compactor.lock:
+            self.compactor.run()
+            self.clear_derived()
+
+    def clear_derived(self) -> None:
+        """Delete the index of events, and the drafts of writers that died."""
+        with self.compactor.lock, self.lock:
             self._index.clear(self._folder)
+            files.remove_drafts(self._folder)
+
+    def listed(self, table: Table) -> list[Path]:
+        """The files that count now."""
+        return self._locator.find(table, self.head()).files
+
+    def files(self, tables: Iterable[Table]) -> list[Path]:
+        """Every file, also those of undone imports and those that compaction has replaced."""
+        with self.lock:
+            return [path for table in tables for path in sorted(self._folder.glob(f"{table}/*.parquet"))]
+
+    def record_erasure(self, commit: Commit) -> None:
+        """A commit of no rows, so that an online state from before it is known to be of no use."""
+        with self._recording(commit, "users", 0, "erasure", None, None):
+            pass
 
     def undo(self, position: int) -> sa.Row[Any]:
         """Hide an import from every later position, and return it. Earlier requests can still be recomputed."""

@@ -4,13 +4,15 @@ import logging
 import threading
 import time
 import uuid
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from filelock import Timeout
 
-from nextwatch.store import duck, files
+from nextwatch.store import duck, files, locks
+from nextwatch.store.errors import Unavailable
 from nextwatch.store.log.pieces import Locator, Pieces, write_segment
 from nextwatch.store.metadata import commits, inbox, segments
 from nextwatch.store.tables import COLUMNS, Table
@@ -28,12 +30,14 @@ _BACKLOG = sa.select(sa.func.count(), sa.func.sum(commits.c.rows)).join_from(
 
 
 class Compactor:
-    def __init__(self, folder: Path, database: sa.Engine, lock: AbstractContextManager[Any], locator: Locator) -> None:
+    def __init__(self, folder: Path, database: sa.Engine, lock: locks.Lock, locator: Locator) -> None:
         self._folder = folder
         self._database = database
         self._lock = lock
         self._locator = locator
         self._busy = threading.Lock()
+        # One process compacts at a time, and none while an erasure rewrites the files.
+        self.lock = locks.reentrant(folder.parent / "compaction.lock")
 
     def start_if_due(self) -> None:
         """In a thread that the program waits for when it ends."""
@@ -43,13 +47,17 @@ class Compactor:
             threading.Thread(target=self._run_in_background, daemon=False).start()
 
     def run(self) -> None:
-        for table in COLUMNS:
-            self._compact(table)
-        self._sweep()
+        with self.lock:
+            for table in COLUMNS:
+                self._compact(table)
+            self._sweep()
 
     def _run_in_background(self) -> None:
         try:
-            self.run()
+            with suppress(Timeout), self.lock.acquire(blocking=False):
+                self.run()
+        except Unavailable as error:
+            logger.warning("Compaction is put off, and the rows are safe in the inbox. %s", error)
         except Exception:
             logger.exception("Compaction failed. The rows are safe in the inbox, and it will be tried again.")
         finally:
@@ -74,16 +82,13 @@ class Compactor:
         file, old = f"{table}/{first:012d}-{uuid.uuid4().hex[:12]}.parquet", [segment.file for segment in merged]
         with duck.connect() as db, files.atomic(self._folder / file) as draft:
             write_segment(db, Pieces([self._folder / name for name in old], batches).select(db, table), draft)
-        with self._lock, self._database.connect() as connection:
-            removed = connection.execute(inbox.delete().where(inbox.c.position.in_(batches))).rowcount
-            removed += connection.execute(segments.delete().where(segments.c.file.in_(old))).rowcount
-            # Otherwise another process has compacted some of them first.
-            if removed == len(batches) + len(old):
-                span = {"first_position": first, "last_position": last, "rows": rows, "is_import": False}
-                connection.execute(segments.insert(), span | {"file": file, "table_name": table})
-                for name in old:
-                    (self._folder / name).touch()
-                connection.commit()
+        with self._lock, self._database.begin() as connection:
+            connection.execute(inbox.delete().where(inbox.c.position.in_(batches)))
+            connection.execute(segments.delete().where(segments.c.file.in_(old)))
+            span = {"first_position": first, "last_position": last, "rows": rows, "is_import": False}
+            connection.execute(segments.insert(), span | {"file": file, "table_name": table})
+            for name in old:
+                (self._folder / name).touch()
 
     def _sweep(self) -> None:
         """Delete replaced files, and what a crash left behind."""

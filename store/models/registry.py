@@ -1,18 +1,30 @@
 """The model registry: every trained bundle, and which one is live."""
 
+import json
+from dataclasses import dataclass
+
 import sqlalchemy as sa
 
-from nextwatch.store import metadata
+from nextwatch.store import files, metadata
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
-from nextwatch.store.features.fit import Fit
 from nextwatch.store.metadata import models
+from nextwatch.store.models import pruning
 from nextwatch.store.models.bundle import Bundle, Manifest
 from nextwatch.store.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class Pruned:
+    models: list[str]
+    fits: list[str]
+    bytes: int
+
+
 class ModelRegistry:
+    """Threads can share one."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._database = workspace.database
@@ -34,39 +46,75 @@ class ModelRegistry:
     def live_id(self) -> str | None:
         return metadata.get_fact(self._database, "live_model")
 
+    def previous_id(self) -> str | None:
+        """The model that `rollback` goes back to."""
+        return next(reversed(self._earlier()), None)
+
     def load(self, model_id: str | None = None) -> Bundle:
         """The live model by default."""
         model_id = model_id or self.live_id()
         if model_id is None:
             raise NextwatchError("No model is live. Run `nextwatch train`, or `nextwatch models promote ID`.")
         manifest = self.manifest(model_id)
-        fit = Fit.load(self._workspace.fits, manifest.fit_version)
+        fit = pruning.load_held(self._workspace.fits, manifest.fit_version)
         return Bundle.load(self._folder / model_id, manifest, fit)
 
     def register(self, bundle: Bundle) -> Manifest:
-        with self._workspace.lock, self._database.begin() as connection:
-            numbers = [int(known[1:]) for known in connection.scalars(sa.select(models.c.id))]
-            model_id = f"m{max(numbers, default=0) + 1}"
+        with self._workspace.upkeep:
+            # Until now nothing has needed the fit, so it may have been pruned.
+            if not (self._workspace.fits / f"{bundle.manifest.fit_version}.parquet").exists():
+                bundle.fit.publish(self._workspace.fits)
+            model_id = f"m{self._last_number() + 1}"
+            files.remove(self._folder / model_id)
             manifest = bundle.save(self._folder / model_id, model_id)
             row = {"id": model_id, "created_at": manifest.created_at, "manifest": manifest.model_dump_json()}
-            connection.execute(models.insert().values(row))
+            with self._database.begin() as connection:
+                connection.execute(models.insert().values(row))
         return manifest
 
     def promote(self, model_id: str) -> None:
         """Make a model live, if it is whole and its features are still defined as it learned them."""
-        manifest = self.load(model_id).manifest
-        with self._workspace.lock:
-            if broken := manifest.broken_by(registry.current(self._database)):
+        with self._workspace.upkeep:
+            self._replace_live(self.manifest(model_id).id)
+
+    def rollback(self) -> str:
+        """Go back to the model that was live before, with the checks of `promote`. Each call goes a step further."""
+        with self._workspace.upkeep:
+            if not (earlier := self._earlier()):
                 raise NextwatchError(
-                    f"{model_id} cannot go live: since it was trained, these features were changed or removed: "
-                    f"{', '.join(broken)}. Restore them in feature_repo/ and run `feast apply`, or train again."
+                    "No model was live before this one. Choose one with `nextwatch models promote ID`."
                 )
-            metadata.set_fact(self._database, "live_model", model_id)
+            if (target := earlier.pop()) not in self._ids():
+                raise NextwatchError(
+                    f"{target}, which was live before, was pruned. Choose another with `nextwatch models promote ID`."
+                )
+            self._make_live(target, earlier)
+        return target
 
     def retire(self) -> None:
         """Leave no model live, so that any definition can change."""
-        with self._workspace.lock:
-            metadata.set_fact(self._database, "live_model", None)
+        with self._workspace.upkeep:
+            self._replace_live(None)
+
+    def prune(self, keep: int, *, dry_run: bool = False) -> Pruned:
+        """Delete all models but the newest `keep`, the live one and the one before it; and the fits then unused."""
+        with self._workspace.upkeep:
+            ids = self._ids()
+            kept = {*ids[::-1][:keep], self.live_id(), self.previous_id()}.intersection(ids)
+            spare = [model for model in ids if model not in kept]
+            if not dry_run:
+                last = self._last_number()
+                with self._database.begin() as connection:
+                    metadata.put_fact(connection, "last_model", str(last))
+                    connection.execute(models.delete().where(models.c.id.in_(spare)))
+            # With those that a crash has left unlisted.
+            folders = [folder for folder in self._folder.glob("m*") if folder.name not in kept]
+            size = sum(path.stat().st_size for folder in folders for path in folder.rglob("*"))
+            for folder in () if dry_run else folders:
+                files.remove(folder)
+            needed = {manifest.fit_version for manifest in self.manifests() if manifest.id in kept}
+            fits = pruning.prune_fits(self._workspace, needed, dry_run)
+        return Pruned(spare, list(fits), size + sum(fits.values()))
 
     def protect_live(self, definitions: Definitions) -> None:
         live = self.live_id()
@@ -79,3 +127,33 @@ class ModelRegistry:
                 "Once a model trained on it is live, the old one can go. "
                 "If nothing is being served, `nextwatch models retire` lifts this."
             )
+
+    def _make_live(self, model_id: str | None, earlier: list[str]) -> None:
+        manifest = self.load(model_id).manifest if model_id else None
+        with self._workspace.lock:
+            if manifest and (broken := manifest.broken_by(registry.current(self._database))):
+                raise NextwatchError(
+                    f"{model_id} cannot go live: since it was trained, these features were changed or removed: "
+                    f"{', '.join(broken)}. Restore them in feature_repo/ and run `feast apply`, or train again."
+                )
+            with self._database.begin() as connection:
+                metadata.put_fact(connection, "live_model", model_id)
+                metadata.put_fact(connection, "earlier_live_models", json.dumps(earlier))
+
+    def _earlier(self) -> list[str]:
+        """The models that were live before, oldest first."""
+        return list(json.loads(metadata.get_fact(self._database, "earlier_live_models") or "[]"))
+
+    def _replace_live(self, model_id: str | None) -> None:
+        history = [*self._earlier(), *filter(None, [self.live_id()])]
+        self._make_live(model_id, history[:-1] if history[-1:] == [model_id] else history)
+
+    def _ids(self) -> list[str]:
+        """In the order that they were registered."""
+        with self._database.connect() as connection:
+            return sorted(connection.scalars(sa.select(models.c.id)), key=lambda model: int(model[1:]))
+
+    def _last_number(self) -> int:
+        """A pruned model's id is not given out again, since logged requests name it."""
+        pruned = int(metadata.get_fact(self._database, "last_model") or 0)
+        return max([pruned, *(int(model[1:]) for model in self._ids())])

@@ -5,14 +5,24 @@ import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, takewhile
+from operator import itemgetter
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import lmdb
 
+from nextwatch.store import files, locks
+from nextwatch.store.errors import Unavailable
+
 # Address space, not disk: the file grows only as it fills.
 _MAP_BYTES = 2**39
+_READERS = 1024
+_COPIED_TOGETHER = 10_000
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+# A file's device and inode.
+_Identity = tuple[int, int]
 
 
 class _Transaction:
@@ -26,6 +36,11 @@ class _Transaction:
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
         self._transaction.cursor().putmulti(items)
 
+    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        cursor = self._transaction.cursor()
+        if cursor.set_range(prefix):
+            yield from takewhile(lambda item: item[0].startswith(prefix), cursor)
+
     def drop(self, prefix: bytes) -> None:
         cursor = self._transaction.cursor()
         cursor.set_range(prefix)
@@ -33,56 +48,117 @@ class _Transaction:
             pass
 
 
+class _Handle:
+    def __init__(self, folder: Path, *, sync: bool) -> None:
+        if not (readers := folder / "lock.mdb").exists():
+            # LMDB would leave it sparse, and on a full disk a reader that touched a hole would be killed.
+            with files.atomic(readers) as draft:
+                draft.write_bytes(bytes(64 * (_READERS + 2)))
+        self.environment = lmdb.open(str(folder), map_size=_MAP_BYTES, sync=sync, readahead=False, max_readers=_READERS)
+        self.environment.reader_check()
+        self.identity = _identity(f"{folder}/data.mdb")
+
+
 class Lmdb:
     incarnation = ""
 
     def __init__(self, folder: Path, *, sync: bool) -> None:
-        self._environment = lmdb.open(str(folder), map_size=_MAP_BYTES, sync=sync, readahead=False, max_readers=1024)
-        self._environment.reader_check()
-
-    def close(self) -> None:
-        self._environment.close()
+        self._folder, self._sync = folder, sync
+        self._file = str(self._folder / "data.mdb")
+        self._swapping = folder.parent.with_suffix(".lock")
+        self._handle: _Handle | None = None
 
     @contextmanager
     def reading(self) -> Iterator[_Transaction]:
-        with self._environment.begin() as transaction:
+        with _explained(), self._environment().begin() as transaction:
             yield _Transaction(transaction)
 
     @contextmanager
     def writing(self) -> Iterator[_Transaction]:
-        # A reader that was killed would otherwise keep old pages from being used again.
-        self._environment.reader_check()
-        with self._environment.begin(write=True) as transaction:
-            yield _Transaction(transaction)
+        with _explained():
+            environment = self._environment()
+            # A reader that was killed would otherwise keep old pages from being used again.
+            environment.reader_check()
+            with environment.begin(write=True) as transaction:
+                yield _Transaction(transaction)
+
+    def scrub(self) -> None:
+        """Into a new file, key by key: even LMDB's compacting copy keeps deleted keys in its inner pages."""
+        draft, old = self._folder / "draft", self._folder.with_name("old")
+        try:
+            with self.reading() as source:
+                files.remove(draft)
+                draft.mkdir()
+                with _Handle(draft, sync=self._sync).environment as copy:
+                    items = filter(itemgetter(1), source.items(b""))
+                    while chunk := list(islice(items, _COPIED_TOGETHER)):
+                        with copy.begin(write=True) as transaction:
+                            transaction.cursor().putmulti(chunk, append=True)
+            with locks.plain(self._swapping):
+                files.remove(old)
+                self._folder.rename(old)
+                (old / draft.name).rename(self._folder)
+        finally:
+            for folder in (draft, old):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _environment(self) -> lmdb.Environment:
+        """Of the file that is there now, which another process may have replaced."""
+        handle = self._handle
+        if handle is None or handle.identity != _identity(self._file):
+            handle = self._handle = self._open()
+        return handle.environment
+
+    def _open(self) -> _Handle:
+        """LMDB allows one handle on a database in each process."""
+        with _opening, locks.plain(self._swapping):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            for earlier in set(self._folder.parent.iterdir()) - {self._folder}:
+                shutil.rmtree(earlier, ignore_errors=True)
+            if (handle := _open.get(_identity(self._file))) is None:
+                handle = _Handle(self._folder, sync=self._sync)
+                _open[handle.identity] = handle
+            return handle
 
 
-_open: WeakValueDictionary[tuple[int, int], Lmdb] = WeakValueDictionary()
+def open_embedded(parent: Path) -> Lmdb:
+    """The state is derived, so writes do not wait for the disk.
+
+    That survives the death of any process but not of the machine, so each boot has a folder of its own, and
+    builds the state again from the log.
+    """
+    boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
+    return Lmdb(parent / (boot or "synced"), sync=boot is None)
+
+
+_open: WeakValueDictionary[_Identity | None, _Handle] = WeakValueDictionary()
 _opening = threading.Lock()
 
 
 def _close_inherited() -> None:
     """A handle must not be used after a fork, and the child cannot open its own while it has that one."""
     for inherited in list(_open.values()):
-        inherited.close()
+        inherited.environment.close()
+        inherited.identity = (-1, -1)
     _open.clear()
 
 
 os.register_at_fork(after_in_child=_close_inherited)
 
 
-def open_embedded(parent: Path) -> Lmdb:
-    """LMDB allows one handle on a database in each process.
+def _identity(file: str) -> _Identity | None:
+    try:
+        status = os.stat(file)  # noqa: PTH116 - Every request comes this way, and a Path doubles the cost.
+    except FileNotFoundError:
+        return None
+    return status.st_dev, status.st_ino
 
-    The state is derived, so writes do not wait for the disk. That survives the death of any process but
-    not of the machine, so each boot has a folder of its own, and builds the state again from the log.
-    """
-    boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
-    folder = parent / (boot or "synced")
-    with _opening:
-        folder.mkdir(parents=True, exist_ok=True)
-        for earlier in set(parent.iterdir()) - {folder}:
-            shutil.rmtree(earlier, ignore_errors=True)
-        file = folder / "data.mdb"
-        file.touch()
-        key = (file.stat().st_dev, file.stat().st_ino)
-        return _open.get(key) or _open.setdefault(key, Lmdb(folder, sync=boot is None))
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except lmdb.Error as error:
+        raise Unavailable(
+            f"The online store failed ({error}). Check that the disk has space. If it has, delete data/online/."
+        ) from error

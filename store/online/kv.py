@@ -1,6 +1,6 @@
 """What the online store asks of a key-value store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -17,6 +17,9 @@ class Read(Protocol):
 class Write(Read, Protocol):
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None: ...
 
+    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Every key that starts with `prefix`, and its value, at least once."""
+
     def drop(self, prefix: bytes) -> None:
         """Delete every key that starts with `prefix`."""
 
@@ -30,3 +33,6 @@ class KeyValues(Protocol):
 
     def writing(self) -> AbstractContextManager[Write]:
         """All of the block's writes take effect together, or none. It reads its own writes."""
+
+    def scrub(self) -> None:
+        """Leave no trace of keys that were emptied, or of earlier values. Callers hold the write lock."""

@@ -10,13 +10,15 @@ from itertools import islice
 from typing import Any
 
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from nextwatch.store.errors import Unavailable
 from nextwatch.store.online.head import HEAD_KEY
 from nextwatch.store.online.kv import StateMoved
 
 _FIELDS_PER_COMMAND = 2000
-_TIMEOUT_SECONDS = 30
+_WRITE_TIMEOUT_SECONDS = 10
 # A draft counts the writes that it has taken, which shows whether Redis lost any.
 _FLUSHES = "~flushes"
 
@@ -57,10 +59,14 @@ class _Writing:
             self._flushes += 1
             self._flush(self._client.pipeline().hincrby(self._target, _FLUSHES))
 
+    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        stored: Any = self._client.hscan_iter(self._target, prefix + b"*", _FIELDS_PER_COMMAND)
+        yield from (item for item in stored if item[0] not in self._changes)
+        yield from (item for item in self._changes.items() if item[0].startswith(prefix))
+
     def drop(self, prefix: bytes) -> None:
         if prefix:
-            keys = self._client.hscan_iter(self._target, prefix + b"*", _FIELDS_PER_COMMAND)
-            self.put((key, b"") for key, _ in keys)
+            self.put([(key, b"") for key, _ in self.items(prefix)])
         else:
             self._target = f"{self._name}:draft"
             self._changes.clear()
@@ -92,15 +98,16 @@ class _Writing:
 
 
 class Redis:
-    def __init__(self, url: str, name: str) -> None:
+    def __init__(self, url: str, name: str, read_seconds: float) -> None:
         self._name = name
-        self._client = redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, redis_connect_func=self._greet)
+        self._reader = self._connect(url, read_seconds)
+        self._client = self._connect(url, max(read_seconds, _WRITE_TIMEOUT_SECONDS))
         self.incarnation = ""
 
     @contextmanager
     def reading(self) -> Iterator[_Reading]:
         with _explained():
-            yield _Reading(self._client, self._name)
+            yield _Reading(self._reader, self._name)
 
     @contextmanager
     def writing(self) -> Iterator[_Writing]:
@@ -108,6 +115,17 @@ class Redis:
             writing = _Writing(self._client, self._name)
             yield writing
             writing.commit()
+
+    def scrub(self) -> None:
+        """Only a build that was cut short can have left anything."""
+        with _explained():
+            self._client.unlink(f"{self._name}:draft")
+
+    def _connect(self, url: str, seconds: float) -> redis.Redis:
+        # One more try replaces a connection that a restart has broken. A server that is slow gets none.
+        retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
+        timeouts = {"socket_timeout": seconds, "socket_connect_timeout": seconds}
+        return redis.Redis.from_url(url, retry=retry, redis_connect_func=self._greet, **timeouts)
 
     def _greet(self, connection: Any) -> None:
         connection.on_connect()

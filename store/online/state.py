@@ -1,24 +1,29 @@
 """The online store of a workspace: snapshots to read, and keeping it level with the log."""
 
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from nextwatch.store import locks
+from nextwatch.store.errors import Unavailable
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.log import Log
-from nextwatch.store.online import materialize
+from nextwatch.store.online import forgetting, materialize
 from nextwatch.store.online.cells import prefix_of
 from nextwatch.store.online.head import Head, read_head
-from nextwatch.store.online.kv import KeyValues, Read, StateMoved
+from nextwatch.store.online.kv import KeyValues, Read, StateMoved, Write
 from nextwatch.store.online.memo import Memo
 from nextwatch.store.online.snapshot import Snapshot
 
 Result = TypeVar("Result")
 
 _TRIES_BEFORE_LOCKING = 4
+# A program waits for its background thread when it ends, so that must not wait for the lock for ever.
+_BACKGROUND_WAIT_SECONDS = 5
 
 
 class OnlineState:
@@ -28,42 +33,81 @@ class OnlineState:
         self._kv = kv
         self._log = log
         self._memo: Memo | None = None
+        # The last update that the memo has followed, and how many terms had been forgotten by then.
+        self._followed = self._forgotten = 0
         self._replacing = threading.Lock()
         # The incarnation of the key-value store that this process has seen level with the log.
         self._level_in: str | None = None
+        self._background = ThreadPoolExecutor(1)
+        self._levelling: Future[None] | None = None
 
     def head(self) -> Head | None:
         with self._kv.reading() as kv:
             return read_head(kv)
 
-    def read(self, use: Callable[[Snapshot], Result]) -> Result:
-        """Call `use` with a snapshot that holds every acknowledged write. It may be cut short and called again."""
+    def read(self, use: Callable[[Snapshot], Result], wait: float | None = None) -> Result:
+        """Call `use` with a snapshot that holds every acknowledged write. It may be cut short and called again.
+
+        wait: If the state has to be built or levelled first, raise Unavailable after this many seconds. The work
+            goes on in the background.
+        """
         for _ in range(_TRIES_BEFORE_LOCKING):
             with suppress(StateMoved):
-                return self._read(use)
-        with self._log.lock:
-            return self._read(use)
+                return self._read(use, wait)
+        with locks.held(self._log.lock, wait):
+            return self._read(use, wait)
 
     def keep_up(self) -> None:
         """What a writer calls after changing the log or the definitions."""
         if self.head():
             self.materialize()
 
-    def materialize(self, *, rebuild: bool = False) -> None:
-        """Advance to the head of the log and the applied definitions, all at once."""
+    def materialize(self, *, rebuild: bool = False, wait: float | None = None) -> None:
+        """Advance to the head of the log and the applied definitions, all at once. `wait` is for the write lock."""
         if rebuild or not self._is_level():
-            with self._log.lock:
+            with locks.held(self._log.lock, wait):
                 self._advance(rebuild)
         self._level_in = self._kv.incarnation
 
-    def _read(self, use: Callable[[Snapshot], Result]) -> Result:
+    def erase(self, user_ids: Sequence[str], *, rebuild: bool) -> None:
+        """Apply the log's newest commit, an erasure of these users. Callers hold the write lock.
+
+        Unless the state is built anew, processes keep what they remember of videos.
+        """
+        if (head := self.head()) and (rebuild or head.position != self._log.head() - 1):
+            self.materialize(rebuild=True)
+        elif head:
+            with self._writing() as kv:
+                if read_head(kv) != head:
+                    raise Unavailable("The online store lost its state during the erasure. Try again.")
+                memo = self._follow(kv, head)
+                views = list(memo.views.values())
+                theirs = [view for view in views if view.view.keys[0].name == "user_id"]
+                kv.put((key, b"") for view in theirs for key in view.keys(user_ids))
+                materialize.advance(kv, head, memo, self._log, self._log.commits(after=head.position))
+                forgetting.forget_unused(kv, views, memo.vocabulary)
+        self._kv.scrub()
+
+    def _read(self, use: Callable[[Snapshot], Result], wait: float | None) -> Result:
         while True:
             with self._kv.reading() as kv:
                 head = read_head(kv)
                 if head and self._level_in == self._kv.incarnation:
                     return use(Snapshot(kv, head, self._follow(kv, head)))
             # It is not built, or Redis came back with an older state, or a writer died between the log and here.
-            self.materialize()
+            if wait is None:
+                self.materialize()
+            else:
+                self._level_within(wait)
+
+    def _level_within(self, seconds: float) -> None:
+        with self._replacing:
+            if self._levelling is None or self._levelling.done():
+                self._levelling = self._background.submit(self.materialize, wait=_BACKGROUND_WAIT_SECONDS)
+        try:
+            self._levelling.result(seconds)
+        except TimeoutError as error:
+            raise Unavailable("The online store is catching up with the log. Try again.") from error
 
     def _is_level(self) -> bool:
         head, newest = self.head(), self._log.newest()
@@ -73,22 +117,28 @@ class OnlineState:
 
     def _advance(self, rebuild: bool) -> None:
         log, definitions = self._log, registry.current(self._log.database)
+        with self._writing() as kv:
+            head = read_head(kv)
+            commits = None if rebuild or head is None else materialize.commits_since(log, head)
+            if head is None or commits is None:
+                kv.drop(b"")
+                materialize.advance(kv, Head(), Memo("", 0, definitions, Vocabulary()), log, log.commits())
+            elif not _holds(head, definitions):
+                memo = Memo("", head.update, definitions, Vocabulary())
+                memo.follow(kv, head)
+                materialize.advance(kv, head, memo, log, commits)
+            elif commits:
+                materialize.advance(kv, head, self._follow(kv, head), log, commits)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Write]:
         try:
             with self._kv.writing() as kv:
-                head = read_head(kv)
-                commits = None if rebuild or head is None else materialize.commits_since(log, head)
-                if head is None or commits is None:
-                    kv.drop(b"")
-                    materialize.advance(kv, Head(), Memo("", 0, definitions, Vocabulary()), log, log.commits())
-                elif not _holds(head, definitions):
-                    memo = Memo("", head.update, definitions, Vocabulary())
-                    memo.follow(kv, head)
-                    materialize.advance(kv, head, memo, log, commits)
-                elif commits:
-                    materialize.advance(kv, head, self._follow(kv, head), log, commits)
+                yield kv
         except BaseException:
-            # The vocabulary may have gained terms that were never stored.
-            self._memo = self._level_in = None
+            # The vocabulary may have changed in ways that were never stored. The state still has all that was
+            # acknowledged, so reads go on.
+            self._memo = None
             raise
 
     def _follow(self, kv: Read, head: Head) -> Memo:
@@ -96,10 +146,17 @@ class OnlineState:
         with self._replacing:
             memo = self._memo
             if memo is None or (memo.build, memo.definitions.version) != (build, head.definitions):
-                vocabulary = memo.vocabulary if memo and memo.build == build else Vocabulary()
                 definitions = registry.load(self._log.database, head.definitions)
+                if memo and memo.build == build:
+                    vocabulary = memo.vocabulary
+                else:
+                    vocabulary, self._followed, self._forgotten = Vocabulary(), 0, 0
                 memo = self._memo = Memo(build, head.update, definitions, vocabulary)
-        memo.follow(kv, head)
+            if head.update > self._followed:
+                # First, since a forgotten term may have come back under a new code.
+                self._forgotten = forgetting.follow(kv, memo.vocabulary, self._forgotten)
+            memo.follow(kv, head)
+            self._followed = max(self._followed, head.update)
         return memo
 
 

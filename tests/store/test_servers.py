@@ -122,7 +122,7 @@ def test_an_update_is_refused_if_redis_goes_back_in_the_middle_of_it(redis_serve
     from nextwatch.store.online.head import HEAD_KEY
     from nextwatch.store.online.remote import Redis
 
-    kv = Redis(redis_server.url, f"going-back-{rebuilding}")
+    kv = Redis(redis_server.url, f"going-back-{rebuilding}", 1)
     for head in (b"first", b"second"):
         redis_server.client.save()
         with kv.writing() as writing:

@@ -1,0 +1,120 @@
+"""An erasure from start to end. Each step can be taken twice, so one that is cut short is simply run again."""
+
+import logging
+import secrets
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from nextwatch.store import clock, duck, files, locks, metadata, tombstones
+from nextwatch.store.connections import remove_moved_database
+from nextwatch.store.erasure import rejects, requests
+from nextwatch.store.erasure.reach import Reach
+from nextwatch.store.erasure.segments import Rewriting
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.features import registry
+from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.spelling import spelled
+from nextwatch.store.tables import MAX_ID_BYTES, Table
+from nextwatch.store.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+MAX_USERS = 10_000
+
+_WAIT_SECONDS = 60
+_TABLES: tuple[Table, ...] = ("events", "users", "files")
+
+
+@dataclass(frozen=True)
+class Erased:
+    """How many ids were given, how many events were stripped, and how many of the rest were deleted."""
+
+    users: int = 0
+    events: int = 0
+    profile_rows: int = 0
+    view_rows: int = 0
+    requests: int = 0
+    rejected_rows: int = 0
+
+
+class _Order(BaseModel):
+    """On disk until the erasure is done."""
+
+    user_ids: list[str] = []
+    key: str = Field(default_factory=secrets.token_hex)
+    begun: int = Field(default_factory=clock.now)
+
+
+def erase(workspace: Workspace, user_ids: Sequence[str | int]) -> Erased:
+    """When it returns, no file or store of the workspace has these users, and no server sees them."""
+    if isinstance(user_ids, str) or not 0 < len(user_ids) <= MAX_USERS:
+        raise NextwatchError(f"Give a list of from 1 to {MAX_USERS:,} users to erase.")
+    order = _Order(user_ids=list(dict.fromkeys(map(_id, user_ids))))
+    with locks.held(workspace.upkeep, _WAIT_SECONDS):
+        finish(workspace)
+        with files.atomic(workspace.erasing / "order.json") as draft:
+            draft.write_text(order.model_dump_json())
+        return _run(workspace, order, is_resumed=False)
+
+
+def finish(workspace: Workspace) -> None:
+    """Finish an erasure that was cut short, if there is one. Callers hold `workspace.upkeep`."""
+    if (path := workspace.erasing / "order.json").exists():
+        logger.info("Finishing an erasure that was cut short")
+        _run(workspace, _Order.model_validate_json(path.read_bytes()), is_resumed=True)
+    files.remove(workspace.erasing)
+
+
+def _run(workspace: Workspace, order: _Order, *, is_resumed: bool) -> Erased:
+    with workspace.log.compactor.lock:
+        rows = _clear_stores(workspace, order, is_resumed)
+    logged = requests.clear(workspace)
+    rejected = rejects.clear(workspace.rejected, order.user_ids)
+    files.remove(workspace.erasing)
+    return Erased(len(order.user_ids), rows["events"], rows["users"], rows["files"], logged, rejected)
+
+
+def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> dict[Table, int]:
+    """Most files are rewritten while writes go on. Those wait only for the newest, and for the online store."""
+    log, reach = workspace.log, Reach(_versions(workspace))
+    with duck.connect() as db, ExitStack() as replacing:
+        rewriting = Rewriting(db, replacing, order.user_ids, reach.kept, order.key, tombstones.new_life(order.begun))
+        log.compactor.run()
+        rewriting.draft(log.files(_TABLES))
+        with log.writing() as commit:
+            workspace.online.keep_up()
+            log.compactor.run()
+            rewriting.draft(log.files(_TABLES))
+            replacing.close()
+
+            versions = _versions(workspace) if is_resumed or any(rewriting.counts.values()) else []
+            revised = {version.version: names for version in versions if (names := reach.revised(version))}
+            erasure = tombstones.Erasure(commit.stamp, commit.position)
+            tombstones.load(workspace.data).adding(order.user_ids, erasure, revised).save(workspace.data)
+            log.record_erasure(commit)
+            # After a crash, the state may have been built from files of which only some were rewritten.
+            head = workspace.online.head()
+            workspace.online.erase(order.user_ids, rebuild=is_resumed or bool(head and head.definitions in revised))
+
+            log.clear_derived()
+            files.remove_drafts(workspace.rejected)
+            metadata.scrub(workspace.database)
+            remove_moved_database(workspace.data)
+            return {table: sum(rewriting.counts[path] for path in log.listed(table)) for table in _TABLES}
+
+
+def _versions(workspace: Workspace) -> list[Definitions]:
+    with workspace.database.connect() as connection:
+        versions = connection.scalars(sa.select(metadata.definitions.c.version)).all()
+    return [registry.load(workspace.database, version) for version in versions]
+
+
+def _id(value: str | int) -> str:
+    text = spelled("user_id", str(value))
+    if text is None or len(text.encode()) > MAX_ID_BYTES:
+        raise NextwatchError(f"A user_id must have from 1 to {MAX_ID_BYTES} bytes.")
+    return text
