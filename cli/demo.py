@@ -27,6 +27,7 @@ _USERS, _K = 200, 5
 def demo(
     context: typer.Context,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A new nextwatch-demo by default.")] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Then serve it over HTTP, on port 8000.")] = False,
     json: options.Json = False,
 ) -> None:
     """Simulate a video site, then import, train, recommend and audit."""
@@ -49,7 +50,8 @@ def demo(
     logger.info("Recommending for %d users", _USERS)
     users = site.users["user_id"].to_pylist()[:_USERS]
     # With only k candidates, the ranker has nothing to choose from.
-    with serving.Recommender(workspace) as both, serving.Recommender(workspace, {"candidates": _K}) as first:
+    unranked = {"candidates": _K, "quotas": {"similar": 0, "trending": 0, "fresh": 0}}
+    with serving.Recommender(workspace) as both, serving.Recommender(workspace, unranked) as first:
         answers = {user: both.recommend(user, _K, explain=True) for user in users}
         retrieved = {user: first.recommend(user, _K) for user in users}
     metrics = manifest.metrics | {"truth": _true_worth(site, {"retriever": retrieved, "both_stages": answers})}
@@ -66,7 +68,12 @@ def demo(
         output.say("\nThese figures are from simulated data.")
         predictions.show_audit(report)
         output.say(f"\nTry: nextwatch -C {shlex.quote(str(folder))} recommend {users[0]} -k 3 --explain")
-    raise typer.Exit(1 if report.mismatches else 0)
+    if report.mismatches:
+        raise typer.Exit(1)
+    if serve:
+        from nextwatch.serving import http
+
+        http.serve(workspace, 8000)
 
 
 def _true_worth(site: Simulation, systems: dict[str, dict[str, Recommendation]]) -> dict[str, dict[str, float | None]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import asdict
+from json import loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,18 +26,24 @@ def recommend(
     context: typer.Context,
     user: Annotated[str | None, typer.Argument(metavar="[USER]")] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many videos.")] = 10,
-    explain: Annotated[bool, typer.Option("--explain", help="Show each video's features.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show the funnel, and each video's features.")] = False,
     all_: Annotated[bool, typer.Option("--all", help="For every user, into --out.")] = False,
     out: Annotated[Path | None, _OUT] = None,
+    like: Annotated[str | None, typer.Option("--related", metavar="VIDEO", help="Videos like this one.")] = None,
+    filters: Annotated[str | None, typer.Option(metavar="JSON", help='Such as {"language": "en"}.')] = None,
     given: Annotated[list[str] | None, typer.Option("--context", metavar="KEY=VALUE", help="Such as surface.")] = None,
     json: options.Json = False,
 ) -> None:
     """Retrieve and rank the videos that a user has not watched."""
-    if all_ == (user is not None) or all_ != (out is not None):
-        raise NextwatchError("Use `recommend USER`, or `recommend --all --out FILE`.")
+    if all_ == (user is not None or like is not None) or all_ != (out is not None):
+        raise NextwatchError("Use `recommend USER`, `recommend --related VIDEO` or `recommend --all --out FILE`.")
     workspace, request = options.workspace(context), options.assignments("--context", given)
-    for name in request.keys() & {"user_id", "k", "explain"}:
+    for name in request.keys() & {"user_id", "video_id", "k", "explain", "filters"}:
         raise NextwatchError(f"{name} is not request context. `recommend --help` shows how to give it.")
+    try:
+        request["filters"] = None if filters is None else loads(filters)
+    except ValueError as error:
+        raise NextwatchError(f'--filters is not JSON ({error}). Write it like {{"language": "en"}}.') from error
     if out:
         result = _recommend_all(workspace, k, request, out)
         return output.as_json(result) if json else output.say(f"Wrote {result['rows']:,} rows to {out}.")
@@ -44,8 +51,12 @@ def recommend(
     from nextwatch.serving import Recommender
 
     with Recommender(workspace) as recommender:
-        answer = recommender.recommend(str(user), k, explain=explain, **request)
-    return output.as_json(answer.to_dict()) if json else show_recommendation(workspace, f"For {user}", answer, explain)
+        if like is None:
+            answer = recommender.recommend(str(user), k, explain=explain, **request)
+        else:
+            answer = recommender.related(like, k, user_id=user, explain=explain, **request)
+    title = f"For {user}" if like is None else f"Like {like}"
+    return output.as_json(answer.to_dict()) if json else show_recommendation(workspace, title, answer, explain)
 
 
 def _recommend_all(workspace: Workspace, k: int, request: dict[str, Any], out: Path) -> dict[str, Any]:
@@ -82,10 +93,16 @@ def show_recommendation(workspace: Workspace, title: str, answer: Recommendation
     from nextwatch.store import census
 
     titles = census.titles(workspace, [item.video_id for item in answer.items])
-    has_seconds = any(item.expected_watch_seconds is not None for item in answer.items)
-    header = ["", "video", "title" * bool(titles), "expected seconds" if has_seconds else "score"]
-    rows = ([n, item.video_id, titles.get(item.video_id, ""), item.score] for n, item in enumerate(answer.items, 1))
+    is_seconds = all(item.expected_watch_seconds == item.score for item in answer.items)
+    header = ["", "video", "title" * bool(titles), "expected seconds" if is_seconds else "score", "sources"]
+    rows = (
+        [number, item.video_id, titles.get(item.video_id, ""), item.score, ", ".join(item.sources)]
+        for number, item in enumerate(answer.items, 1)
+    )
     output.table(f"{title}, by model {answer.model}", header, rows)
+    if explain and answer.funnel:
+        stages = ([stage.stage, stage.dropped, stage.kept, " ".join(stage.examples[:5])] for stage in answer.funnel)
+        output.table("Funnel", ["stage", "dropped", "kept", "among those dropped"], stages)
     for item in answer.items:
         if explain and item.features:
             output.table(f"Features of {item.video_id}", ["feature", "value"], item.features.items())
@@ -134,6 +151,10 @@ def audit(
 
 def show_audit(report: AuditReport) -> None:
     output.say(f"Audit: {report.mismatches:,} mismatches in {report.values:,} values of {report.requests:,} requests.")
+    if report.with_defaults:
+        output.say(f"{report.with_defaults:,} more were answered with defaults, while the online store was out.")
+    if report.dropped:
+        output.say(f"{report.dropped:,} more were dropped from the feature log, as its buffer or the disk was full.")
     for example in report.examples:
         output.say(f"  {example}")
     if report.mismatches:

@@ -44,6 +44,8 @@ def weighted_logistic_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 class YouTubeRanker(RankerModel, networks.NetworkSettings):
+    # Every candidate of every request passes through these.
+    hidden: tuple[PositiveInt, ...] = (128, 64, 32)
     embedding: PositiveInt = 8
     # The weight of the second output's squared error.
     auxiliary: NonNegativeFloat = 5
