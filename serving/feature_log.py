@@ -5,6 +5,7 @@ import shutil
 import threading
 import uuid
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, Full, Queue
 from time import monotonic
@@ -14,9 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nextwatch.serving import erasing
 from nextwatch.serving.deadline import ONLINE_STORE
 from nextwatch.serving.log_format import LoggedRequest, to_table
-from nextwatch.store import clock, files, metadata
+from nextwatch.store import clock, files, locks, metadata
 from nextwatch.store.errors import Unavailable
 from nextwatch.store.features.columns import REQUEST_TIME
 from nextwatch.store.workspace import Workspace
@@ -108,15 +110,16 @@ class FeatureLog:
         try:
             table = pa.concat_tables(pieces)
             first = table[f"request.{REQUEST_TIME}"][0].value
-            with files.atomic(self._new_file(first, ending)) as draft:
-                pq.write_table(table, draft, compression="zstd", write_statistics=False)
+            with erasing.writing(self._workspace) as kept:
+                if len(table := kept(table)):
+                    with files.atomic(self._new_file(first, ending)) as draft:
+                        pq.write_table(table, draft, compression="zstd", write_statistics=False)
         except Exception as error:
-            return self._fail(count, error)
-        self.written += count
-        try:
-            return self._note_first_request(first)
-        except Unavailable:
-            return None
+            self._fail(count, error)
+        else:
+            self.written += count
+            with suppress(Unavailable):
+                self._note_first_request(first)
 
     def _fail(self, requests: int, error: Exception) -> None:
         self._drop("write_failed", requests)
@@ -126,7 +129,7 @@ class FeatureLog:
         try:
             if (untold := self.dropped.total() - self._tallied) > 0:
                 logger.warning("%d requests were dropped from the feature log", untold)
-                with files.atomic(self._new_file(clock.now(), DROPPED)) as draft:
+                with erasing.writing(self._workspace), files.atomic(self._new_file(clock.now(), DROPPED)) as draft:
                     draft.write_text(str(untold))
                 self._tallied += untold
             if (day := name_at(max(clock.now() - self._days * clock.DAY, 0)).partition("/")[0]) != self._swept_before:
@@ -142,7 +145,7 @@ class FeatureLog:
         """From then on, imports know that there is a service, which cannot have seen their rows."""
         database = self._workspace.database
         if not self._knows_first_request and metadata.get_fact(database, "first_request_at") is None:
-            with self._workspace.lock:
+            with locks.held(self._workspace.lock, None if self._waits else 0.1):
                 if metadata.get_fact(database, "first_request_at") is None:
                     metadata.set_fact(database, "first_request_at", str(at))
         self._knows_first_request = True
