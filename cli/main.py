@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nextwatch.cli import check, data, demo, models, output, predictions, serve, upkeep
+from nextwatch.cli import check, content, data, demo, models, output, predictions, serve, upkeep
 
 _USAGE_ERROR = 2
 
@@ -35,6 +35,7 @@ for command in (
     data.undo,
     data.status,
     check.check,
+    content.embed,
     models.train,
     predictions.recommend,
     predictions.score,
