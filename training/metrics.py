@@ -1,5 +1,6 @@
 """Measures of fit. Each is None where the rows cannot give it, and none depends on the order of ties."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,25 @@ from numpy.typing import NDArray
 from scipy import stats
 
 Array = NDArray[Any]
+
+_REPORTED = ("ndcg", 10), ("recall", 10), ("recall", 100)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array, least: float = 0) -> "Estimate":
+        """From independent values between `least` and 1, by Student's t."""
+        count, mean = len(values), float(values.mean())
+        # Values that are all the same only show that under 3 in `count` would differ.
+        reach = stats.t.ppf(0.975, count - 1) * stats.sem(values) if np.ptp(values) else 3 / count
+        return cls(mean, float(max(mean - reach, least)), float(min(mean + reach, 1)))
 
 
 def xauc(actual: Array, predicted: Array) -> float | None:
@@ -38,15 +58,18 @@ def label_metrics(actual: Array, predicted: Array, clicked: Array) -> dict[str, 
     }
 
 
+def gains(ranks: Array, k: int) -> dict[str, Array]:
+    """Each watch's part in each measure at `k`, from its place: counting from 0, and infinite if it has none."""
+    return {"recall": 1.0 * (ranks < k), "ndcg": (ranks < k) / np.log2(ranks + 2), "map": (ranks < k) / (ranks + 1)}
+
+
 def rank_metrics(ranks: Array, seconds: Array) -> dict[str, float | None]:
-    """From where each held-out watch was placed, counting from 0 and infinite if it was not, and its length.
+    """From each held-out watch's place, as `gains` takes it, and its length.
 
     `seconds@10` is the share of all watch time that was placed in the first ten.
     """
     by_time = {"seconds@10": float(np.nansum(seconds[ranks < 10]) / np.nansum(seconds))} if np.nansum(seconds) else {}
     return {
-        "ndcg@10": float(np.mean((ranks < 10) / np.log2(ranks + 2))),
-        "recall@10": float(np.mean(ranks < 10)),
-        "recall@100": float(np.mean(ranks < 100)),
+        **{f"{name}@{k}": float(gains(ranks, k)[name].mean()) for name, k in _REPORTED},
         **by_time,
     }
