@@ -173,9 +173,10 @@ class _Comparison:
 
         request = requests.repeat(self._candidates)
         shown = np.arange(len(request)) - request.searchsorted(request) < self._returned[request]
+        digester = digests.Digester(self._candidates - self._returned)
         for name, offline in self._join(list(self._items), request, {"video_id": self._videos}).items():
             wrong = request[shown][_differs(self._items[name].flatten(), offline[shown])]
-            digest = digests.digests(digests.row_bits(offline)[~shown], self._candidates - self._returned)
+            digest = digester(digests.row_bits(offline)[~shown])
             yield (
                 name,
                 np.bincount(wrong, minlength=len(requests)) + (digest != self._digests[name].to_numpy()),

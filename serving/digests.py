@@ -20,21 +20,32 @@ def row_bits(column: Column) -> Hashes:
         bits = np.ascontiguousarray(column).view(f"u{column.dtype.itemsize}").astype(np.uint64, copy=False)
     if column.ndim == 1:
         return bits
-    items = _mix(bits, np.arange(bits.shape[1], 0, -1))
-    return np.where(columns.is_missing(column), np.uint64(0), items).sum(axis=1, dtype=np.uint64)
+    items = _mix(bits + _salts(np.arange(bits.shape[1], 0, -1)))
+    return np.einsum("ij,ij->i", items, ~columns.is_missing(column))
 
 
-def digests(bits: Hashes, counts: NDArray[np.int64]) -> Hashes:
-    """One for each consecutive run of rows, with these lengths. It changes if two rows swap values."""
-    ends = np.cumsum(counts)
-    places = np.arange(len(bits)) - (ends - counts).repeat(counts)
-    totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(_mix(bits, places + 1))])
-    return totals[ends] - totals[ends - counts]
+class Digester:
+    """Gives a digest for each consecutive run of rows, with these lengths. It changes if two rows swap values."""
+
+    def __init__(self, counts: NDArray[np.int64]) -> None:
+        starts = np.cumsum(counts) - counts
+        self._salts = _salts(np.arange(1, counts.sum() + 1) - starts.repeat(counts))
+        self._has_rows = counts > 0
+        self._starts = starts[self._has_rows]
+
+    def __call__(self, bits: Hashes) -> Hashes:
+        digests = np.zeros(len(self._has_rows), np.uint64)
+        digests[self._has_rows] = np.add.reduceat(_mix(bits + self._salts), self._starts)
+        return digests
 
 
-def _mix(bits: Hashes, places: NDArray[np.int64]) -> Hashes:
-    mixed = bits + places.astype(np.uint64) * _GOLDEN
+def _salts(places: NDArray[np.int64]) -> Hashes:
+    return places.astype(np.uint64) * _GOLDEN
+
+
+def _mix(bits: Hashes) -> Hashes:
+    """In place."""
     for _ in range(2):
-        mixed ^= mixed >> np.uint64(32)
-        mixed *= _GOLDEN
-    return mixed
+        bits ^= bits >> np.uint64(32)
+        bits *= _GOLDEN
+    return bits

@@ -49,10 +49,9 @@ class Inventory:
         places = self._search(query, count, allowed)
         if not len(self.newcomers.rows):
             return self._rows[places]
-        rows, scores = self.newcomers.scores(query)
-        kept = slice(None) if allowed is None else allowed.take(rows, mode="clip")
-        scores = np.concatenate([self._videos.vectors.take(places, axis=0) @ query, scores[kept]])
-        return np.concatenate([self._rows[places], rows[kept]])[best(scores, count)]
+        rows, scores = self.newcomers.scores(query, allowed)
+        scores = np.concatenate([self._videos.vectors.take(places, axis=0) @ query, scores])
+        return np.concatenate([self._rows[places], rows])[best(scores, count)]
 
     def _search(self, query: Vectors, count: int, allowed: Mask | None) -> NDArray[np.intp]:
         if allowed is None:

@@ -16,6 +16,8 @@ from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 
+_CONTEXTS_KEPT, _CONTEXT_CHARACTERS = 64, 200
+
 
 class LiveModel:
     """A bundle's plans under one version of the definitions."""
@@ -29,6 +31,7 @@ class LiveModel:
             )
         self.bundle = bundle
         self.definitions = definitions
+        self._contexts: dict[str, Columns] = {}
         self.plan = store.plan(definitions, bundle.manifest.features)
         by_user = [feature for feature in self.plan.features if feature not in self.plan.by_video]
         self.user_plan = store.plan(definitions, [*by_user, *(name for name in also if name in definitions.view_of)])
@@ -47,6 +50,18 @@ class LiveModel:
             for name, dtype in self.definitions.request_columns.items()
             if name in given or columns.can_be_missing(dtype)
         }
+
+    def request_context(self, given: Mapping[str, Any]) -> Columns:
+        """As `context`, from one value for each column."""
+        if unknown := given.keys() - self.definitions.request_columns.keys():
+            known = ", ".join(self.definitions.request_columns) or "none"
+            raise NextwatchError(f"{min(unknown)} is not request context. feature_repo/ declares: {known}.")
+        # Most requests have one of a few contexts. Sharing them also shares what their texts translate to.
+        if (context := self._contexts.get(key := repr(given))) is None:
+            context = self.context({name: [value] for name, value in given.items() if value is not None})
+            if len(self._contexts) < _CONTEXTS_KEPT and len(key) < _CONTEXT_CHARACTERS:
+                self._contexts[key] = context
+        return context
 
     def any_context(self) -> Columns:
         """One that the plans accept, to try the model on."""

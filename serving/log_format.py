@@ -61,10 +61,11 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
         table[f"request.{name}"] = columns.to_arrow(columns.concatenate([r.rows[name] for r in requests]))
     for name in model.user_plan.features:
         table[f"user.{name}"] = columns.to_arrow(columns.concatenate([r.features[name] for r in requests]))
+    digest, sizes = digests.Digester(candidates - returned), candidates.tolist()
     for name in model.video_plan.features:
-        values = columns.concatenate([columns.broadcast(r.features[name], len(r.videos)) for r in requests])
+        values = columns.concatenate(list(map(columns.broadcast, [r.features[name] for r in requests], sizes)))
         table[f"items.{name}"] = _lists(values[shown], returned)
-        table[f"digest.{name}"] = pa.array(digests.digests(digests.row_bits(values)[rest], candidates - returned))
+        table[f"digest.{name}"] = pa.array(digest(digests.row_bits(values).take(rest)))
     return pa.table(table)
 
 

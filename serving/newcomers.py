@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.serving.live import LiveModel
-from nextwatch.store.catalogue import Catalogue, Rows
+from nextwatch.store.catalogue import Catalogue, Mask, Rows
 from nextwatch.store.feature_store import request_time
 from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Vocabulary, with_room
@@ -24,9 +24,11 @@ class Newcomers:
         self.videos = Embedding(Vocabulary(), np.full((1, width), np.nan, np.float32))
         self.rows: Rows = np.empty(0, np.int32)
 
-    def scores(self, query: NDArray[np.float32]) -> tuple[Rows, NDArray[np.float32]]:
+    def scores(self, query: NDArray[np.float32], allowed: Mask | None) -> tuple[Rows, NDArray[np.float32]]:
         rows = self.rows
-        return rows, self.videos.vectors[: len(rows)] @ query
+        # One whose import was undone is no longer stored.
+        kept = ~np.isnan(self._catalogue.added.array[rows]) & (allowed is None or allowed.take(rows, mode="clip"))
+        return rows[kept], (self.videos.vectors[: len(rows)] @ query)[kept]
 
     def follow(self, live: LiveModel, snapshot: Snapshot) -> None:
         """Place those that were added or edited, as far as both the catalogue and the snapshot know."""

@@ -16,7 +16,7 @@ from nextwatch.serving.request import Request
 from nextwatch.serving.sources import Sources
 from nextwatch.serving.state import ServingState
 from nextwatch.store.catalogue import Mask, Rows
-from nextwatch.store.errors import NextwatchError, Unavailable
+from nextwatch.store.errors import Unavailable
 from nextwatch.store.feature_store import request_time
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME, Columns
@@ -48,11 +48,10 @@ class _Scorer:
         self._live, self._inventory = state.current(self._reader.definitions)
         time = request_time(snapshot)
         self._now = int(np.asarray(time[REQUEST_TIME]).view(np.int64)[0])
-        if unknown := request.context.keys() - self._live.definitions.request_columns.keys():
-            known = ", ".join(self._live.definitions.request_columns) or "none"
-            raise NextwatchError(f"{min(unknown)} is not request context. feature_repo/ declares: {known}.")
-        given = {name: [value] for name, value in request.context.items() if value is not None}
-        self._rows = self._live.context(given) | time | {"user_id": Texts.of([request.user])}
+        context = dict(request.context)
+        if "language" in self._live.definitions.request_columns:
+            context.setdefault("language", request.language)
+        self._rows = self._live.request_context(context) | time | {"user_id": Texts.of([request.user])}
         self._features = self._look_up(self._live.user_plan)
         self._funnel: list[Stage] = []
 

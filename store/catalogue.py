@@ -94,11 +94,11 @@ class _Column(NamedTuple):
 
 
 class Catalogue:
-    """A video's row is its code in `ids`. Rows below `size` can be read while another thread follows the log."""
+    """A video's row is its code in `ids`. It can be read while another thread follows the log."""
 
     def __init__(self, log: Log) -> None:
         self.ids = Vocabulary()
-        self.size = self.position = 0
+        self.position = 0
         # The position at which it last changed.
         self.version = 0
         # The columns that any stored video has.
@@ -108,6 +108,10 @@ class Catalogue:
         # When each video was first stored, and the position at which its row here last changed.
         self.added, self._changed = Values("time"), Values("float64")
         self._writing = threading.RLock()
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
 
     def column(self, name: str, dtype: DType) -> Values | Lists:
         """The first use of a column reads it from the log."""
@@ -126,12 +130,11 @@ class Catalogue:
 
     def rows(self, videos: Texts) -> Rows:
         """A video that has no row gets one, with missing values: it was seen only in events."""
-        rows = videos.codes_in(self.ids)
-        if (rows < 0).any() or len(self.ids) > self.size:
+        rows = videos.codes_in(self.ids).copy()
+        if len(unknown := videos[rows < 0]):
             with self._writing:
-                self.ids.add(videos[rows < 0].decode().tolist())
-                self._grow(self._columns)
-        return videos.codes_in(self.ids)
+                rows[rows < 0] = self._add(unknown.decode().tolist(), self._columns)
+        return rows
 
     def texts(self, rows: Rows) -> Texts:
         return Texts(rows, self.ids)
@@ -164,7 +167,7 @@ class Catalogue:
             # Unlike a live row, an imported one may be dated before what is known.
             stored = f"(FROM {self._log.scan(db, 'videos', position)} SEMI JOIN {stored} USING (video_id))"
         rows, first = self._load(db, stored, loading)
-        added.grow(self.size)
+        added.grow(len(self._changed.array))
         stamps = np.interp(first, [commit.position for commit in commits], [commit.committed_at for commit in commits])
         added.array[rows] = np.fmin(added.array[rows], stamps)
         self._changed.array[rows] = position
@@ -178,21 +181,22 @@ class Catalogue:
         latest = [f"arg_max({history.value('videos', *column)}, (_happened, _tie))" for column in loading]
         known = history.catalogue(history.with_columns(stored, "videos", [name for name, _ in loading]), "videos")
         query = f"SELECT video_id, min(_position), {', '.join(latest)} FROM {known} GROUP BY video_id ORDER BY 2, 1"
-        self._grow(loading)
+        self._add([], loading)
         loaded = [(np.empty(0, np.int32), np.empty(0, np.int64))]
         for batch in duck.table(db, query).to_batches(_BATCH_ROWS):
-            rows = columns.texts_from_arrow(batch[0], self.ids).codes
-            self._grow(loading)
+            rows = self._add(batch[0].to_pylist(), loading)
             for column, values in zip(loading.values(), batch.columns[2:], strict=True):
                 column.put(rows[values.is_valid().to_numpy(zero_copy_only=False)], values.drop_null())
             loaded.append((rows, batch[1].to_numpy()))
         rows, first = map(np.concatenate, zip(*loaded, strict=True))
         return rows, first
 
-    def _grow(self, loading: dict[_Column, Values | Lists]) -> None:
+    def _add(self, ids: list[str], loading: dict[_Column, Values | Lists]) -> Rows:
+        """The columns grow first, since other threads look ids up."""
         for column in (*self._columns.values(), *loading.values(), self.added, self._changed):
-            column.grow(len(self.ids))
-        self.size = len(self.ids)
+            column.grow(len(self.ids) + len(ids))
+        self.ids.add(ids)
+        return self.ids.encode(ids)
 
 
 def _empty(dtype: DType) -> Values | Lists:

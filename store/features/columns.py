@@ -6,6 +6,7 @@ matrix whose rows are padded on the left with the missing value: NaN, NaT or an 
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ def can_be_missing(dtype: DType) -> bool:
     return dtype not in ("int64", "bool")
 
 
+@cache
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     return np.dtype({"time": "datetime64[us]", "text": "object"}.get(scalar_of(dtype), scalar_of(dtype)))
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.features.vocabulary import Texts, Vocabulary
+from nextwatch.store.features.vocabulary import CHUNK, Texts, Vocabulary
 
 MAX_KNOTS = 4096
 
@@ -101,11 +101,13 @@ class Fit:
         if _version(content) != version:
             raise NextwatchError(f"{path} is damaged. Restore it from a backup, or train again.")
         fit = cls()
-        for row in pq.ParquetFile(pa.BufferReader(content)).read().to_pylist():
-            name, terms, numbers = row["name"], Vocabulary(row["terms"]), np.array(row["numbers"], float)
-            if row["kind"] == "distribution":
+        for row in zip(*pq.ParquetFile(pa.BufferReader(content)).read().columns, strict=True):
+            kind, name, numbers = row[0].as_py(), row[1].as_py(), row[3].values.to_numpy()
+            pieces = pa.table([row[2].values], ["term"]).to_batches(CHUNK)
+            terms = Vocabulary(term for piece in pieces for term in piece[0].to_pylist())
+            if kind == "distribution":
                 fit.distributions[name] = Distribution(*np.split(numbers, 2))
-            elif row["kind"] == "embedding":
+            elif kind == "embedding":
                 # With no terms its width is lost, and a plan treats it as it does an absent one.
                 if len(terms):
                     fit.embeddings[name] = Embedding(terms, numbers.astype(np.float32).reshape(len(terms), -1))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 ABSENT = -1
 
 # One call into a dict holds the interpreter until it ends, and a server loads models while it answers.
-_CHUNK = 10_000
+CHUNK = 10_000
 
 
 class _Edition:
@@ -47,7 +47,7 @@ class Vocabulary:
 
     def add(self, terms: Iterable[str]) -> None:
         terms = iter(terms)
-        while chunk := dict.fromkeys(islice(terms, _CHUNK)):
+        while chunk := dict.fromkeys(islice(terms, CHUNK)):
             with self._growing:
                 new = [term for term in chunk if term not in self._codes]
                 start, stop = len(self), len(self) + len(new)
@@ -68,8 +68,8 @@ class Vocabulary:
 
     def encode(self, terms: Sequence[str | None]) -> NDArray[np.int32]:
         """ABSENT for None and for an unknown text."""
-        if len(terms) > _CHUNK:
-            return np.concatenate([self.encode(terms[at : at + _CHUNK]) for at in range(0, len(terms), _CHUNK)])
+        if len(terms) > CHUNK:
+            return np.concatenate([self.encode(terms[at : at + CHUNK]) for at in range(0, len(terms), CHUNK)])
         return np.fromiter(map(self._codes.get, terms, repeat(ABSENT)), np.int32, len(terms))  # type: ignore[arg-type]
 
     def decode(self, codes: NDArray[np.integer[Any]]) -> NDArray[np.object_]:
