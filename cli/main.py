@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nextwatch.cli import check, content, data, demo, models, output, predictions, serve, upkeep
+from nextwatch.cli import check, content, data, demo, keys, models, output, predictions, serve, upkeep
 
 _USAGE_ERROR = 2
 
@@ -48,6 +48,7 @@ for command in (
 ):
     app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(models.app, name="models")
+app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:

@@ -10,14 +10,12 @@ from nextwatch.cli import options, output
 def serve(
     context: typer.Context,
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65535)] = 8000,
-    workers: Annotated[int, typer.Option(metavar="N", min=1, max=64)] = 1,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Processes that answer.")] = 1,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs an API key.")] = "127.0.0.1",
     json: options.Json = False,
 ) -> None:
-    """Take live events and answer requests over HTTP, on loopback."""
-    from nextwatch.serving.http import server
+    """Take live events and answer requests over HTTP."""
+    from nextwatch.serving import http
 
-    workspace = options.workspace(context)
-    workspace.online.materialize()
-    if json:
-        output.as_json({"url": f"http://{server.HOST}:{port}"})
-    server.serve(workspace, port, workers)
+    announce = (lambda url: output.as_json({"url": url})) if json else None
+    http.serve(options.workspace(context), port, workers, host, announce)

@@ -1,6 +1,10 @@
-"""The HTTP API."""
+"""The HTTP API.
 
-from nextwatch.serving.http.app import create_app
+`server` starts the `processes` under a `supervisor`. In a worker, `app` takes each call past the `guard` and through
+one of the `lanes` to its place in `endpoints`. Reads go on to the recommender, and writes to the `writer`.
+"""
+
+from nextwatch.serving.http.app import App
 from nextwatch.serving.http.server import serve
 
-__all__ = ["create_app", "serve"]
+__all__ = ["App", "serve"]

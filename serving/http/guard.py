@@ -1,42 +1,51 @@
-"""Refusing, before it is read, what a local server should not take."""
+"""Who may call: the holder of a key, or where there are no keys, a program on this machine."""
 
-from urllib.parse import urlsplit
+import re
+from collections.abc import Mapping
 
-from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from nextwatch.serving.http.keys import Keys, Role, match
+from nextwatch.serving.http.replies import Refusal
 
-MAX_BODY_BYTES = 16 * 2**20
+Headers = Mapping[bytes, bytes]
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+_FROM_PROXIES = frozenset(
+    [b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"]
+)
+_REMEDY = "Create a key with `nextwatch keys create`, and send it as `Authorization: Bearer KEY`."
 
 
 class Guard:
-    """A page on another site can make a browser call loopback, directly or through its own DNS name."""
+    def __init__(self, keys: Keys, *, is_public: bool) -> None:
+        self._keys = keys
+        self._demands_keys = is_public
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def check(self, headers: Headers, http_version: str, role: Role | None) -> str | None:
+        """Raise a Refusal, or return the id of the caller's key. With no `role`, the call needs none."""
+        host = headers.get(b"host", b"")
+        if headers.get(b"origin") not in (None, b"http://" + host, b"https://" + host):
+            raise Refusal(403, "A page on another site cannot call this server. Call it from your back end.")
+        if role is None and self._demands_keys:
+            return None
+        known = self._keys.current()
+        # For good, so that losing the file does not open a running server.
+        self._demands_keys |= bool(known)
+        if not self._demands_keys:
+            # Another site can point its own DNS name at loopback, and is then the same origin.
+            if not _LOOPBACK.fullmatch(host) or _is_proxied(headers, http_version):
+                raise Refusal(403, f"With no keys, this server answers only direct calls to localhost. {_REMEDY}")
+            return None
+        if role is None:
+            return None
+        scheme, _, secret = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+        key = match(known, secret.strip()) if scheme.lower() == "bearer" else None
+        if key is None:
+            raise Refusal(401, f"The key is missing, unknown or revoked. {_REMEDY}", {"www-authenticate": "Bearer"})
+        if not key.allows(role):
+            raise Refusal(403, f"This call needs a key with the role {role}, and this key's is {key.role}.")
+        return key.id
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = _refusal(scope["method"], Headers(scope=scope)) if scope["type"] == "http" else None
-        answer = self._app if refusal is None else JSONResponse({"error": refusal[1]}, refusal[0])
-        await answer(scope, receive, send)
 
-
-def _refusal(method: str, headers: Headers) -> tuple[int, str] | None:
-    host = headers.get("host", "")
-    try:
-        is_local = urlsplit(f"//{host}").hostname in _LOOPBACK
-    except ValueError:
-        is_local = False
-    if not is_local or headers.get("origin", f"http://{host}") != f"http://{host}":
-        return 403, "This server answers programs on its own machine only."
-    if method != "POST":
-        return None
-    if "transfer-encoding" in headers:
-        return 411, "Send the body with a Content-Length."
-    if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        return 413, f"A body can have at most {MAX_BODY_BYTES // 2**20} MiB. Split it, or import a file."
-    if not headers.get("content-type", "").lower().startswith("application/json"):
-        return 415, "Send JSON, with the header Content-Type: application/json."
-    return None
+def _is_proxied(headers: Headers, http_version: str) -> bool:
+    """A bare `proxy_pass` in nginx adds no header, but asks HTTP/1.0 to close, which it would anyway."""
+    return not _FROM_PROXIES.isdisjoint(headers) or (http_version, headers.get(b"connection")) == ("1.0", b"close")

@@ -1,28 +1,93 @@
-"""Running the API in one or more worker processes."""
+"""Running the API: a supervisor that holds the sockets, the workers that answer, and one writer."""
 
-import gc
+import ipaddress
+import logging
 import os
+import signal
+import socket
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from time import monotonic
 
-import uvicorn
-from fastapi import FastAPI
+from prometheus_client.multiprocess import mark_process_dead
 
-from nextwatch.serving.http.app import create_app
+from nextwatch.serving.http import logs, processes
+from nextwatch.serving.http.keys import Keys
+from nextwatch.serving.http.metrics import SHARED_FOLDER
+from nextwatch.serving.http.settings import HttpSettings
+from nextwatch.serving.http.supervisor import Child, Lifeline, supervise
+from nextwatch.store.errors import NextwatchError
 from nextwatch.store.workspace import Workspace
+
+logger = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
 
-# How a worker, which is a new interpreter, learns its workspace.
-_WORKSPACE = "NEXTWATCH_SERVED_WORKSPACE"
+# After the calls in flight, for the feature log and a compaction.
+_DRAIN_SECONDS = 30
+# The metrics' files are mapped, and a write to a mapped file on a full disk kills the process.
+_MEMORY = Path("/dev/shm")
 
 
-def serve(workspace: Workspace, port: int, workers: int = 1) -> None:
-    """Until interrupted."""
-    os.environ[_WORKSPACE] = str(workspace.root)
-    uvicorn.run(f"{__name__}:worker_app", factory=True, host=HOST, port=port, workers=workers, access_log=False)
+def serve(
+    workspace: Workspace, port: int, workers: int = 1, host: str = HOST, announce: Callable[[str], None] | None = None
+) -> None:
+    """Until SIGINT or SIGTERM, from the main thread. `announce` gets the URL once calls can be sent there."""
+    settings = HttpSettings.of(workspace)
+    listener, is_public = _listen(host, port, Keys(workspace))
+    logs.configure()
+    with (
+        listener,
+        tempfile.TemporaryDirectory(prefix="nextwatch-", dir=_MEMORY if _MEMORY.is_dir() else None) as folder,
+        socket.socket(socket.AF_UNIX) as jobs,
+    ):
+        jobs.bind(f"{folder}/writer")
+        jobs.listen(processes.BACKLOG)
+        os.environ[SHARED_FOLDER] = folder
+        # A request is too small to share among cores, and workers' idle threads would spin against each other.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        to_workers, to_writer = Lifeline(), Lifeline()
+        work = partial(
+            processes.work, workspace.root, listener, jobs.getsockname(), is_public, to_workers.end, to_writer.held
+        )
+        children: list[Child] = []
+        try:
+            children.extend(Child("worker", work) for _ in range(workers))
+            children.append(Child("writer", partial(processes.write, workspace.root, jobs, to_writer.end)))
+            url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            logger.info("Listening", extra={"fields": {"url": url, "docs": f"{url}/docs"}})
+            if announce:
+                announce(url)
+            supervise(children, mark_process_dead)
+        except KeyboardInterrupt:
+            logger.info("Stopping, after the calls in flight")
+        finally:
+            for held in (listener, to_workers.held, to_writer.held):
+                held.close()
+            deadline = monotonic() + settings.shutdown_seconds + _DRAIN_SECONDS
+            for child in children:
+                child.join(deadline)
+    logger.info("Stopped")
 
 
-def worker_app() -> FastAPI:
-    app = create_app(Workspace(os.environ[_WORKSPACE]))
-    # What is loaded by now lives as long as the process, and the collector need not walk it again.
-    gc.freeze()
-    return app
+def _listen(host: str, port: int, keys: Keys) -> tuple[socket.socket, bool]:
+    """The socket, and whether other machines can reach it."""
+    try:
+        # Where a name has both kinds of address, IPv4 comes first.
+        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        is_public = not ipaddress.ip_address(address[0]).is_loopback
+        has_keys = any(not key.revoked_at for key in keys.current().values())
+        if is_public and not has_keys:
+            raise NextwatchError(
+                f"Other machines could call {host}, and there is no API key. Run `nextwatch keys create` first."
+            )
+        return socket.create_server(address, family=family, backlog=processes.BACKLOG), is_public
+    except (OSError, UnicodeError) as error:
+        raise NextwatchError(
+            f"Cannot listen on port {port} of {host}: {error}. Choose another with --port or --host."
+        ) from error

@@ -1,0 +1,59 @@
+"""What one worker process holds for its endpoints."""
+
+import asyncio
+import threading
+from contextlib import suppress
+
+from nextwatch.serving.audit import last_report
+from nextwatch.serving.http.loader import Loader
+from nextwatch.serving.http.metrics import Metrics
+from nextwatch.serving.http.probes import Probes, State
+from nextwatch.serving.http.settings import HttpSettings
+from nextwatch.serving.http.threads import Threads
+from nextwatch.serving.http.writer import Submit
+from nextwatch.store.errors import Unavailable
+from nextwatch.store.workspace import Workspace
+
+_WATCH_SECONDS = 1
+# A worker takes no calls until it has tried to load the model, or for this long, so that they go to the others.
+_START_SECONDS = 30
+
+
+class Worker:
+    def __init__(self, workspace: Workspace, settings: HttpSettings, submit: Submit) -> None:
+        self.submit = submit
+        self.loader = Loader(workspace)
+        self.scoring = Threads("scorer", settings.threads, settings.read_seconds)
+        self.metrics = Metrics()
+        self._workspace = workspace
+        self._probes = Probes(workspace)
+        self._scraping = Threads("metrics", 1, settings.read_seconds)
+        self._tried, self._stopping = threading.Event(), threading.Event()
+
+    async def start(self) -> None:
+        threading.Thread(target=self._watch, name="watch", daemon=True).start()
+        await asyncio.to_thread(self._tried.wait, _START_SECONDS)
+
+    async def stop(self) -> None:
+        """Returns once the feature log is on disk."""
+        self._stopping.set()
+        for part in (self.scoring, self._scraping, self._probes):
+            part.close()
+        await asyncio.to_thread(self.loader.close)
+
+    async def state(self) -> State:
+        return await self._probes.state(self.loader.health())
+
+    async def scrape(self) -> bytes:
+        state = await self.state()
+        self.metrics.note_health(self.loader.health)
+        return await self._scraping.run(lambda: self.metrics.render(state, last_report(self._workspace)))
+
+    def _watch(self) -> None:
+        """Load the first model before a call needs it, and publish the counts that another worker may be asked for."""
+        while not self._stopping.is_set():
+            with suppress(Unavailable):
+                self.loader.get()
+            self._tried.set()
+            self.metrics.note_health(self.loader.health)
+            self._stopping.wait(_WATCH_SECONDS)
