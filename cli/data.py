@@ -82,11 +82,16 @@ def undo(
     """Take back a mistaken import."""
     from nextwatch.store.ingest import undo_import
 
-    rows = undo_import(options.workspace(context), number)
+    workspace = options.workspace(context)
+    with workspace.lock:
+        rows, newest = undo_import(workspace, number), workspace.log.imports()[-1]
+        kept = newest.rows if newest.position == workspace.log.head() else 0
     if json:
-        return output.as_json({"import": number, "rows": rows})
-    output.say(f"Took back the {rows:,} rows of import {number}.")
-    return output.say("If a later import or live write repeated any of them, those are gone too: send them again.")
+        return output.as_json({"import": number, "rows": rows, "kept": kept})
+    output.say(f"Took back {rows:,} rows of import {number}.")
+    if kept:
+        output.say(f"{kept:,} stay, as they were sent again. To take those too: nextwatch undo {newest.position}")
+    return None
 
 
 def status(context: typer.Context, json: options.Json = False) -> None:

@@ -29,7 +29,7 @@ def train(
 ) -> None:
     """Fit, evaluate and register a model. The first one goes live."""
     workspace, end = options.workspace(context), options.moment("--until", until)
-    settings = {key: _value(text) for key, text in options.assignments("--set", set_).items()}
+    settings = assigned(set_)
     settings |= {key: name for key, name in (("retriever.name", retriever), ("ranker.name", ranker)) if name}
 
     from nextwatch import training
@@ -102,6 +102,11 @@ def retire(context: typer.Context, json: options.Json = False) -> None:
     """Leave no model live, so that any feature can be redefined."""
     _registry(context).retire()
     return output.as_json({"model": None}) if json else output.say("No model is live.")
+
+
+def assigned(pairs: list[str] | None) -> dict[str, Any]:
+    """The settings that `--set` gives."""
+    return {key: _value(text) for key, text in options.assignments("--set", pairs).items()}
 
 
 def _registry(context: typer.Context) -> ModelRegistry:

@@ -42,16 +42,17 @@ def import_rows(
     """
     with needing_space(), duck.connect() as db:
         sheets = Sheets(db, Mapping(table, options))
-        sheets.add_rows(rows)
+        each_alone = live and isinstance(rows, list | tuple)
+        sheets.add_rows(sheets.mapping.each_alone(rows, sheets.notes) if each_alone else rows)
         return _import(workspace, sheets, live, dry_run=False)
 
 
 def undo_import(workspace: Workspace, position: int) -> int:
-    """Take back the import that made this commit, and return how many rows it had."""
+    """Take back the import that made this commit, but for rows that were sent again since, and count those that go."""
     with workspace.lock:
-        undone = workspace.log.undo(position)
+        rows = workspace.log.undo(position)
         workspace.online.keep_up()
-    return int(undone.rows)
+    return rows
 
 
 def _import(workspace: Workspace, sheets: Sheets, live: bool, dry_run: bool) -> ImportReport:
@@ -97,17 +98,21 @@ def _commit(
             stored = log.scan_like(db, last, "_identity", "staged") if live else log.scan(db, table, last)
             rows = events.sift(db, columns, stored, arrival)
         else:
-            rows = catalogue.sift(db, table, columns, log.scan(db, table, last), arrival)
+            stored = log.scan(db, table, last)
+            rows = catalogue.sift(db, table, columns, stored, arrival)
         read, dropped, rejected = duck.row(
             db, "SELECT (SELECT count(*) FROM staged), count(*), count(_reason) FROM dropped"
         )
         if rejected and not live:
             doubts.refuse_mostly_rejected(sheets, nothing_usable=rejected == read)
         counts = read - dropped, dropped - rejected + blocked, rejected
-        if blocked:
-            db.execute("INSERT INTO dropped SELECT _row, NULL FROM erased")
         if dry_run:
             return *counts, None
+        if stored and dropped > rejected:
+            repeats = "(FROM staged SEMI JOIN (FROM dropped WHERE _reason IS NULL) USING (_row))"
+            log.note_repeats(db, table, repeats, stored, 0 if live or dropped == read else commit.position, live=live)
+        if blocked:
+            db.execute("INSERT INTO dropped SELECT _row, NULL FROM erased")
         if dropped < read and live:
             log.append_live(db, commit, table, rows)
         elif dropped < read:

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from nextwatch.store.errors import NextwatchError, Unavailable
@@ -21,11 +20,6 @@ class _Batch:
     table: Table
     rows: Sequence[Any]
     report: Future[ImportReport] = field(default_factory=Future)
-
-    @cached_property
-    def shape(self) -> tuple[Table, set[str]]:
-        """What a column name means depends on the others beside it, so only batches of one shape share a commit."""
-        return self.table, {name for row in self.rows if isinstance(row, dict) for name in row}
 
 
 class LiveWriter:
@@ -52,7 +46,7 @@ class LiveWriter:
         group: list[_Batch] = []
         room = MAX_BATCH_ROWS
         for batch in list(self._waiting):
-            if not group or (batch.shape == group[0].shape and len(batch.rows) <= room):
+            if not group or (batch.table == group[0].table and len(batch.rows) <= room):
                 self._waiting.remove(batch)
                 group.append(batch)
                 room -= len(batch.rows)

@@ -5,6 +5,8 @@ import shlex
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.ingest.formats import COMMON_NAMES, FORMATS, Layout
@@ -92,6 +94,21 @@ class Mapping:
         if own := [ours for ours in chosen if ours not in COLUMNS[self.table]]:
             notes.append(f"kept as columns of your own: {', '.join(own)}")
         return {ours: theirs[name] for ours, name in chosen.items()}
+
+    def each_alone(self, rows: Sequence[Any], notes: list[str]) -> list[Any]:
+        """The rows with common names changed to ours, so that what a name means does not depend on other rows."""
+        common = {ours: names for ours, names in self._common.items() if ours not in self.rules}
+
+        @cache
+        def renames(names: tuple[str, ...]) -> dict[str, str]:
+            chosen = {names[places[0]]: ours for ours, places in self.resolve(names, notes).items()}
+            return {name: ours for name, ours in chosen.items() if snake_case(name) in common.get(ours, ())}
+
+        def renamed(row: Any) -> Any:
+            changes = renames(tuple(map(str, row))) if isinstance(row, dict) else {}
+            return {changes.get(name, name): value for name, value in row.items()} if changes else row
+
+        return list(map(renamed, rows))
 
     def check_rules(self, header: Sequence[str], source: str) -> None:
         """Refuse a --map that names a column which is not there."""

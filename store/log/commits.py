@@ -13,6 +13,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log.compaction import Compactor
 from nextwatch.store.log.index import EventIndex, Indexed
 from nextwatch.store.log.pieces import Locator, Pieces, serialised, write_segment
+from nextwatch.store.log.repeats import Repeats
 from nextwatch.store.metadata import commits, inbox, segments
 from nextwatch.store.tables import ID_COLUMN, Table
 
@@ -38,6 +39,7 @@ class Log:
         self._folder = folder
         self._locator = Locator(folder, database)
         self._index = EventIndex()
+        self._repeats = Repeats(folder.parent / "repeats")
         self.compactor = Compactor(folder, database, lock, self._locator)
 
     def newest(self) -> Commit:
@@ -56,7 +58,12 @@ class Log:
     def imports(self) -> list[sa.Row[Any]]:
         """The commits that can be undone, with `undone_at`, the position of the commit that did so."""
         own_file = (segments.c.first_position == commits.c.position) & segments.c.is_import
-        query = sa.select(commits, segments.c.undone_at).join(segments, own_file).order_by(commits.c.position)
+        of_commit = commits.c["position", "table_name", "committed_at", "origin"]
+        query = (
+            sa.select(*of_commit, *segments.c["file", "rows", "undone_at"])
+            .join_from(commits, segments, own_file)
+            .order_by(commits.c.position)
+        )
         with self.database.connect() as connection:
             return list(connection.execute(query))
 
@@ -88,23 +95,10 @@ class Log:
         They have every known and bookkeeping column but `_position`. A catalogue row whose
         `received_at` is NULL holds from the beginning.
         """
-        file = f"{table}/{commit.position:012d}-{commit.stamp}.parquet"
-        with files.atomic(self._folder / file) as draft:
-            write_segment(db, _positioned(rows, commit), draft)
-            last = "coalesce(_outcome_at, received_at)" if table == "events" else "received_at"
-            count, *received = duck.row(
-                db,
-                f"SELECT count(*), epoch_us(min(received_at)), epoch_us(max({last})) "
-                f"FROM ({Pieces([draft], {}).select(db, table)})",
-            )
-        if not count:
-            (self._folder / file).unlink()
-            return 0
-        span = {"first_position": commit.position, "last_position": commit.position}
-        with self._recording(commit, table, count, origin, *received) as connection:
-            connection.execute(
-                segments.insert(), span | {"file": file, "table_name": table, "rows": count, "is_import": True}
-            )
+        file, count, *received = self._write(db, commit, table, rows)
+        if count:
+            with self._recording(commit, table, count, origin, *received) as connection:
+                connection.execute(_listing(commit, table, file, count))
         return int(count)
 
     def append_live(self, db: duck.Connection, commit: Commit, table: Table, rows: str) -> None:
@@ -142,16 +136,52 @@ class Log:
         with self._recording(commit, "users", 0, "erasure", None, None):
             pass
 
-    def undo(self, position: int) -> sa.Row[Any]:
-        """Hide an import from every later position, and return it. Earlier requests can still be recomputed."""
-        with self.writing() as commit:
-            target = next((row for row in self.imports() if row.position == position and not row.undone_at), None)
+    def note_repeats(self, db: duck.Connection, table: Table, rows: str, stored: str, by: int, *, live: bool) -> None:
+        """Remember that a write has `rows` that are among the `stored` ones already. Callers hold the write lock.
+
+        `by` is its commit if it is an import that makes one, else 0. An import that adds nothing to a whole earlier
+        one is only that one given again.
+        """
+        key = ID_COLUMN.get(table, "_identity")
+        holders = db.execute(f"SELECT DISTINCT _position FROM {stored} SEMI JOIN {rows} USING ({key})").fetchall()
+        for held in self.imports():
+            if (held.position,) in holders:
+                self._repeats.note(db, table, self._folder / held.file, rows, by, None if live or by else held.rows)
+
+    def undo(self, position: int) -> int:
+        """Hide an import from every later position, and count the rows that go. Earlier requests can be recomputed.
+
+        Rows that a later write has repeated stay, as an import that this commit makes.
+        """
+        with self.writing() as commit, duck.connect() as db:
+            imports = self.imports()
+            target = next((row for row in imports if row.position == position and not row.undone_at), None)
             if target is None:
                 raise NextwatchError(f"There is no import {position} to undo. `nextwatch imports` lists them.")
-            with self._recording(commit, target.table_name, 0, f"undo {position}", None, None) as connection:
-                own_file = (segments.c.first_position == position) & segments.c.is_import
+            table, undone = target.table_name, {row.position for row in imports if row.undone_at}
+            repeated = self._repeats.rows(db, table, self._folder / target.file, undone)
+            file, kept, *_ = self._write(db, commit, table, repeated) if repeated else ("", 0)
+            with self._recording(commit, table, 0, f"undo {position}", None, None) as connection:
+                own_file = segments.c.file == target.file
                 connection.execute(segments.update().where(own_file).values(undone_at=commit.position))
-        return target
+                if kept:
+                    connection.execute(_listing(commit, table, file, kept))
+        return int(target.rows - kept)
+
+    def _write(self, db: duck.Connection, commit: Commit, table: Table, rows: str) -> tuple[Any, ...]:
+        """An import's file, if it has rows: its name, their number, and when the first and last were received."""
+        file = f"{table}/{commit.position:012d}-{commit.stamp}.parquet"
+        with files.atomic(self._folder / file) as draft:
+            write_segment(db, _positioned(rows, commit), draft)
+            last = "coalesce(_outcome_at, received_at)" if table == "events" else "received_at"
+            count, *received = duck.row(
+                db,
+                f"SELECT count(*), epoch_us(min(received_at)), epoch_us(max({last})) "
+                f"FROM ({Pieces([draft], {}).select(db, table)})",
+            )
+        if not count:
+            (self._folder / file).unlink()
+        return file, count, *received
 
     @contextmanager
     def _recording(
@@ -181,3 +211,8 @@ def _between(db: duck.Connection, pieces: Pieces, table: Table, upto: int, after
 
 def _positioned(rows: str, commit: Commit) -> str:
     return f"SELECT *, {commit.position}::BIGINT AS _position FROM ({rows})"
+
+
+def _listing(commit: Commit, table: Table, file: str, rows: int) -> sa.Insert:
+    span = {"first_position": commit.position, "last_position": commit.position}
+    return segments.insert().values(span | {"file": file, "table_name": table, "rows": rows, "is_import": True})

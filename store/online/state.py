@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
@@ -22,8 +21,6 @@ from nextwatch.store.online.snapshot import Snapshot
 Result = TypeVar("Result")
 
 _TRIES_BEFORE_LOCKING = 4
-# A program waits for its background thread when it ends, so that must not wait for the lock for ever.
-_BACKGROUND_WAIT_SECONDS = 5
 
 
 class OnlineState:
@@ -38,24 +35,18 @@ class OnlineState:
         self._replacing = threading.Lock()
         # The incarnation of the key-value store that this process has seen level with the log.
         self._level_in: str | None = None
-        self._background = ThreadPoolExecutor(1)
-        self._levelling: Future[None] | None = None
 
     def head(self) -> Head | None:
         with self._kv.reading() as kv:
             return read_head(kv)
 
-    def read(self, use: Callable[[Snapshot], Result], wait: float | None = None) -> Result:
-        """Call `use` with a snapshot that holds every acknowledged write. It may be cut short and called again.
-
-        wait: If the state has to be built or levelled first, raise Unavailable after this many seconds. The work
-            goes on in the background.
-        """
+    def read(self, use: Callable[[Snapshot], Result]) -> Result:
+        """Call `use` with a snapshot that holds every acknowledged write. It may be cut short and called again."""
         for _ in range(_TRIES_BEFORE_LOCKING):
             with suppress(StateMoved):
-                return self._read(use, wait)
-        with locks.held(self._log.lock, wait):
-            return self._read(use, wait)
+                return self._read(use)
+        with self._log.lock:
+            return self._read(use)
 
     def keep_up(self) -> None:
         """What a writer calls after changing the log or the definitions."""
@@ -88,26 +79,14 @@ class OnlineState:
                 forgetting.forget_unused(kv, views, memo.vocabulary)
         self._kv.scrub()
 
-    def _read(self, use: Callable[[Snapshot], Result], wait: float | None) -> Result:
+    def _read(self, use: Callable[[Snapshot], Result]) -> Result:
         while True:
             with self._kv.reading() as kv:
                 head = read_head(kv)
                 if head and self._level_in == self._kv.incarnation:
                     return use(Snapshot(kv, head, self._follow(kv, head)))
             # It is not built, or Redis came back with an older state, or a writer died between the log and here.
-            if wait is None:
-                self.materialize()
-            else:
-                self._level_within(wait)
-
-    def _level_within(self, seconds: float) -> None:
-        with self._replacing:
-            if self._levelling is None or self._levelling.done():
-                self._levelling = self._background.submit(self.materialize, wait=_BACKGROUND_WAIT_SECONDS)
-        try:
-            self._levelling.result(seconds)
-        except TimeoutError as error:
-            raise Unavailable("The online store is catching up with the log. Try again.") from error
+            self.materialize()
 
     def _is_level(self) -> bool:
         head, newest = self.head(), self._log.newest()

@@ -97,6 +97,7 @@ def test_the_audit_exits_with_1_on_a_mismatch(trained, ask, run):
         (["score", "in.csv", "--out", "out.xlsx"], ".parquet"),
         (["models", "promote", "m9"], "models list"),
         (["init"], "Choose another folder"),
+        (["models", "rollback"], "models promote ID"),
     ],
 )
 def test_a_failure_gives_its_remedy_and_no_traceback(workspace, run, arguments, remedy):
@@ -121,3 +122,14 @@ def test_the_demo_ends_with_recommendations_metrics_and_the_audit(run, tmp_path,
     assert status == 0 and (tmp_path / "nextwatch-demo").is_dir()
     for part in ("Up next, by model m1", "popular", "video mean", "simulated data", "Audit: 0 mismatches"):
         assert part in out
+
+
+def test_erase_backup_restore_and_prune(trained, regular, ask, run, tmp_path):
+    before = ask(trained, "status")
+    assert ask(trained, "backup", tmp_path / "backup")["log_position"] == before["log_position"]
+    assert ask(trained, "erase", regular, "nobody")["profile_rows"] == 1
+    after = ask(trained, "status")
+    assert (after["events"], after["users"]) == (before["events"], before["users"] - 1)
+    assert "Erase and revoke them again" in run(tmp_path, "restore", tmp_path / "backup", tmp_path / "restored")[1]
+    assert json.loads(run(tmp_path / "restored", "status", "--json")[1])["users"] == before["users"]
+    assert ask(trained, "models", "prune", "--keep", 0)["models"] == []

@@ -50,3 +50,11 @@ def test_a_batch_is_read_the_same_whatever_waits_beside_it(workspace):
     ours, theirs = [row("a", watch_seconds=9)], [row("b", watch_time=40)]
     assert [future.result().accepted for future in together(workspace, [ours, theirs])] == [1, 1]
     assert LiveWriter(workspace).write("events", theirs).duplicates == 1
+    assert workspace.log.head() == 1
+
+
+def test_a_row_is_read_the_same_whatever_is_in_its_batch(workspace):
+    rows = [row("a", watch_seconds=9), row("b", watch_time=40), row("c", watch_seconds=1, watch_time=2)]
+    writer = LiveWriter(workspace)
+    assert writer.write("events", rows).accepted == 3
+    assert [writer.write("events", [alone]).duplicates for alone in rows] == [1, 1, 1]

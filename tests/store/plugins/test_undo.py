@@ -39,3 +39,27 @@ def test_only_an_import_that_stands_can_be_undone(site):
     for position in (1, 2, 3, 9):
         with pytest.raises(NextwatchError, match="nextwatch imports"):
             undo_import(site.workspace, position)
+
+
+def test_rows_that_were_sent_again_stay_as_an_import_of_their_own(site):
+    rows = [event("impression", T + n * HOUR) for n in range(7)]
+    site.add(*rows[:5])
+    site.add(*rows[:5])
+    site.add(rows[0], live=True)
+    site.add(rows[1])
+    site.add(rows[2], rows[5])
+    site.add(rows[3], rows[6])
+    undo_import(site.workspace, 3)
+    assert undo_import(site.workspace, 1) == 2
+    assert site.value(COUNT, site.now + HOUR) == 4
+    assert undo_import(site.workspace, 5) == 3
+    assert site.value(COUNT, site.now + HOUR) == 1
+
+
+def test_of_a_catalogue_row_only_what_was_sent_again_stays(site):
+    site.add(*({"video_id": video, "channel_id": "c", "language": "en"} for video in "vw"), table="videos")
+    site.add({"video_id": "v", "channel_id": "c"}, table="videos", live=True)
+    assert undo_import(site.workspace, 1) == 1
+    features = ["video_attributes:channel", "video_attributes:spoken_language"]
+    values = site.both(features, [{"video_id": "v"}, {"video_id": "w"}], site.now + HOUR)
+    assert values == {"channel": ["c", None], "spoken_language": [None, None]}
