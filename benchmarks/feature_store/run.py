@@ -125,7 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--events", type=int, default=1_000_000, metavar="N")
     parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS, metavar="WORK", help=", ".join(WORKS))
-    parser.add_argument("--peer-python", type=Path, metavar="PATH", help="by default, one made in build/peer-venv")
+    parser.add_argument("--peer-python", type=Path, metavar="PATH", help="by default, one made in build/")
     parser.add_argument("--scratch", type=Path, metavar="DIR", help="keeps the data and the stores for another run")
     options = parser.parse_args()
 

@@ -24,8 +24,8 @@ class OverTheCapError(Exception):
 
 
 def peer_environment(requirements: Path) -> Path:
-    """The Python of an environment that has stock Feast and not nextwatch."""
-    folder = BENCHMARKS.parent / "build" / "peer-venv"
+    """The Python of an environment that has the peers and not nextwatch."""
+    folder = BENCHMARKS.parent / "build" / f"{requirements.parent.name}-peers"
     if not folder.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     subprocess.run([folder / "bin" / "pip", "install", "-q", "-r", requirements], check=True)

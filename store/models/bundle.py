@@ -1,18 +1,19 @@
 """A bundle: both stages of a model and all that is needed to serve them, as a folder of plain files."""
 
 import hashlib
-import io
+import mmap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.definitions import Definitions, Spec
 from nextwatch.store.features.fit import Embedding, Fit
-from nextwatch.store.models.index import Exact, Index
+from nextwatch.store.models.index import Files, Index, IndexSpec, mapped, open_index
 from nextwatch.store.models.stages import Content, Ranker, Retriever, StageSpec
 
 # The vocabulary that numbers the rows of the retriever's video vectors.
@@ -33,6 +34,7 @@ class Manifest(Spec):
     retriever: StageSpec
     content: StageSpec | None = None
     ranker: StageSpec | None
+    index: IndexSpec = IndexSpec()
     predicts_seconds: bool
     # The commonest value in training of each context feature. A request that leaves one out gets this.
     usual_context: dict[str, str]
@@ -64,40 +66,61 @@ class Bundle:
     index: Index
 
     def save(self, folder: Path, model_id: str) -> Manifest:
-        vectors = io.BytesIO()
-        np.save(vectors, self.retriever.videos.vectors, allow_pickle=False)
-        contents = {
-            "videos.npy": vectors.getvalue(),
+        contents: Files = {
+            **self.index.files(),
+            "videos.npy": self.retriever.videos.vectors,
             _file("retriever", self.retriever.spec): self.retriever.model,
         }
         if described := self.retriever.content:
             contents[_file("content", described.spec)] = described.model
         if self.ranker:
             contents[_file("ranker", self.ranker.spec)] = self.ranker.model
-        checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-        manifest = self.manifest.model_copy(update={"id": model_id, "checksums": checksums})
-        for name, content in (contents | {"manifest.json": manifest.model_dump_json(indent=1).encode()}).items():
-            with files.atomic(folder / name) as draft:
-                draft.write_bytes(content)
+        for name, content in contents.items():
+            _write(folder / name, content)
+        checksums = {name: _checksum(folder / name) for name in contents}
+        manifest = self.manifest.model_copy(update={"id": model_id, "index": self.index.spec, "checksums": checksums})
+        _write(folder / "manifest.json", manifest.model_dump_json(indent=1).encode())
         return manifest
 
     @classmethod
     def load(cls, folder: Path, manifest: Manifest, fit: Fit) -> "Bundle":
-        def read(name: str) -> bytes:
+        """Reading and checking let other threads run, so a server can do it while it answers."""
+
+        def checked(name: str) -> Path:
             path = folder / name
-            if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == manifest.checksums[name]:
-                return content
+            if path.is_file() and _checksum(path) == manifest.checksums[name]:
+                return path
             raise NextwatchError(f"{path} is missing or damaged. Restore it, or promote or train another model.")
 
-        vectors = np.load(io.BytesIO(read("videos.npy")), allow_pickle=False)
+        def read(name: str) -> bytes:
+            return checked(name).read_bytes()
+
+        vectors = mapped(checked("videos.npy"))
         videos = Embedding(fit.vocabularies[RETRIEVABLE], vectors)
         first, second = manifest.retriever, manifest.ranker
         third = manifest.content
         content = Content(third, read(_file("content", third)), fit.vocabularies) if third else None
         retriever = Retriever(first, read(_file("retriever", first)), fit.vocabularies, videos, content)
         ranker = Ranker(second, read(_file("ranker", second)), fit.vocabularies) if second else None
-        return cls(manifest, fit, retriever, ranker, Exact(vectors))
+        return cls(manifest, fit, retriever, ranker, open_index(vectors, manifest.index, checked))
 
 
 def _file(stage: str, spec: StageSpec) -> str:
     return f"{stage}.{spec.format}"
+
+
+def _write(path: Path, content: bytes | NDArray[Any]) -> None:
+    with files.atomic(path) as draft, draft.open("wb") as file:
+        if isinstance(content, bytes):
+            file.write(content)
+        else:
+            np.save(file, content, allow_pickle=False)
+
+
+def _checksum(path: Path) -> str:
+    # In one call: taking the interpreter's lock back after each piece could mean a wait for each.
+    with path.open("rb") as file:
+        if not path.stat().st_size:
+            return hashlib.sha256().hexdigest()
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return hashlib.sha256(content).hexdigest()
