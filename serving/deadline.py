@@ -16,7 +16,7 @@ ONLINE_STORE, EVENT_LOG, CATALOGUE, RANKER = "online_store", "event_log", "catal
 
 # Without these, an answer needs only a few arrays that are in memory.
 _ALL_THAT_CAN_STALL = frozenset({ONLINE_STORE, EVENT_LOG, CATALOGUE, RANKER, "model", "similar"})
-_REST_SECONDS = 1
+_REST_SECONDS, _PAUSE_SECONDS = 1, 0.02
 _THREADS = 64
 
 
@@ -56,13 +56,16 @@ class Deadline:
     def run(self, work: Callable[[Attempt], Result]) -> Result:
         end, blamed = monotonic() + self._seconds, set[str]()
         running: dict[Future[Result], Attempt] = {}
-        tried = None
+        tried, has_paused = None, False
         while (left := end - monotonic()) > self._seconds / 7:
             if (without := self._out() | blamed) != tried:
                 attempt, tried = Attempt(without), without
                 running[latest := self._threads.submit(work, attempt)] = attempt
             done = wait(running, left / 2, FIRST_COMPLETED).done
-            if not done and attempt.part:
+            if not done and not has_paused and monotonic() > end - left / 2 + _PAUSE_SECONDS:
+                # The whole process stood still, which is no part's fault. The time starts again, once.
+                end, has_paused = monotonic() + self._seconds, True
+            elif not done and attempt.part:
                 blamed.add(attempt.part)
                 self._note_stuck(latest, attempt.part)
             for future in done:

@@ -8,6 +8,7 @@ from nextwatch.store.catalogue import Catalogue, Mask, Rows
 from nextwatch.store.features import history
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import FILTERS, Definitions
+from nextwatch.store.features.filters import reasons_to_drop
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.log import Log
 
@@ -16,14 +17,9 @@ _EARLY = 5 * clock.MINUTE
 
 
 def reasons(rows: Rows, features: Columns, catalogue: Catalogue, seen: cursor.Seen, now: int) -> dict[str, Mask]:
-    """The rows that each reason holds for. `features` are those of the service `filters`, which may lack any."""
-    watched, disliked, available = (np.asarray(features.get(name, np.nan)) for name in FILTERS)
-    found = {
-        "watched": watched > 0,
-        "disliked": disliked > 0,
-        "unavailable": available == 0,
-        "unpublished": catalogue.values("published_at", "time").array[rows] > now + _EARLY,
-    }
+    """The rows that each reason holds for. `features` are those of the service `filters`."""
+    found = reasons_to_drop(features)
+    found["unpublished"] = catalogue.values("published_at", "time").array[rows] > now + _EARLY
     if len(seen):
         found["earlier_pages"] = np.isin(cursor.hashes(catalogue.texts(rows)), seen)
     return found

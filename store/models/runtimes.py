@@ -1,5 +1,6 @@
 """Running an exported model. Neither format can hold code."""
 
+import os
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -7,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.models.inputs import NUMBERS, Batch
+
+# ONNX Runtime reads this when it is imported, and otherwise reports to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 Format = Literal["onnx", "lightgbm"]
 Predict = Callable[[Batch], NDArray[Any]]
@@ -19,7 +23,6 @@ def load(format: Format, content: bytes) -> Predict:
 def _load_onnx(content: bytes) -> Predict:
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     # A request is too small to share out, and idle threads would spin on the cores of other workers.
     options.intra_op_num_threads = 1
