@@ -39,8 +39,8 @@ def measure(seed, folder):
         import_rows(workspace, table, getattr(site, table))
     data = Dataset(FeatureStore(workspace), TrainSettings(seed=seed), END)
     periods, retrieval, first = data.periods, RetrievalTrainer(data), choose("retriever", RETRIEVERS, {})
-    retriever, rounds = retrieval.tune(first)
-    early, plan = retrieval.refit(first, periods.ranker, rounds), data.ranking([])
+    tuned = retrieval.tune(first)
+    retriever, early, plan = tuned.retriever, retrieval.early(first, tuned), data.ranking([])
     training = ranking_samples(data, plan, early, periods.ranker, periods.validation, held_out=False)
     validation = ranking_samples(data, plan, retriever, periods.validation, periods.test, held_out=True)
     for group, patterns in GROUPS.items():

@@ -86,6 +86,7 @@ user_history = view(
     events,
     by=user,
     watched_ids=Last("video_id", n=50, on="watch"),
+    watched_at=Last("timestamp", n=50, on="watch"),
     search_tokens=Last("query_tokens", n=50, on="search"),
 )
 
@@ -189,6 +190,13 @@ def watch_recency(
     return with_powers("seconds_since_channel_watch", seconds, channel_recency_distribution)
 
 
+@transform(user_history)
+def watch_gaps(watched_at: Array) -> dict[str, Array]:
+    """For each of `watched_ids`, the time since the one before it; missing for the first."""
+    before = np.concatenate([np.full_like(watched_at[:, :1], "NaT"), watched_at[:, :-1]], axis=1)
+    return {"watch_gap_seconds": seconds_between(before, watched_at)}
+
+
 @transform(video_attributes)
 def video_age(published_at: Array, event_timestamp: Array) -> dict[str, Array]:
     return {"video_age_seconds": seconds_between(published_at, event_timestamp)}
@@ -234,7 +242,12 @@ def channel_rates(channel_impressions_7d: Array, channel_watch_seconds_7d: Array
 
 retrieval = FeatureService(
     name="retrieval",
-    features=[user_history, user_profile[["region", "age", "gender"]], user_language],
+    features=[
+        user_history[["watched_ids", "search_tokens"]],
+        watch_gaps,
+        user_profile[["region", "age", "gender"]],
+        user_language,
+    ],
 )
 
 # What a video is like before anyone has watched it. Retrieval places a new video by this.

@@ -1,13 +1,29 @@
 """Replaying retrieval on past watches, for the ranker's negatives and for evaluation."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.clock import NEVER
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models.stages import Retriever, best
+from nextwatch.training.metrics import Array
 from nextwatch.training.samples import RECEIVED, Samples
 
 _CHUNK_SCORES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Watched:
+    """When each user's first watch of each video became known, as the time from then to `NEVER`; 0 if there is none."""
+
+    since: sparse.csr_array
+
+    def before(self, users: Array, user_of_row: Array, times: NDArray[np.int64], videos: Array) -> NDArray[np.bool_]:
+        """Shape (rows, videos). A row is for `users[user_of_row[row]]`, at `times[row]`."""
+        return self.since[users][:, videos].toarray()[user_of_row] > (NEVER - times)[:, None]
 
 
 class Replay:
@@ -23,10 +39,18 @@ class Replay:
         self._videos = videos[order]
         self._received = watches.numbers(RECEIVED)[order]
 
-    def retrieve(self, retriever: Retriever, watches: Samples, count: int) -> tuple[Texts, NDArray[np.bool_]]:
+    def watched(self, videos: Vocabulary) -> Watched:
+        codes = self._videos.codes_in(videos)
+        known = codes >= 0
+        entries = NEVER - self._received[known], (self._users[known], codes[known])
+        return Watched(sparse.csr_array(entries, (self._users.max() + 1, len(videos))))
+
+    def retrieve(
+        self, retriever: Retriever, watches: Samples, count: int, since: NDArray[np.int64] | None = None
+    ) -> tuple[Texts, NDArray[np.bool_]]:
         """The best unwatched videos just before each watch, shape (rows, count), and which is the one watched.
 
-        Where there are too few, a row ends in missing videos.
+        Where there are too few, a row ends in missing videos. `since` is when each video came to exist.
         """
         videos = retriever.videos
         users = retriever.user_vectors(watches.columns, len(watches))
@@ -37,6 +61,8 @@ class Replay:
             chunk = slice(start, start + step)
             scores = users[chunk] @ videos.vectors.T
             asking, times = watches.texts("user_id").codes[chunk], watches.times[chunk]
+            if since is not None:
+                scores[since > times[:, None]] = -np.inf
             spans = zip(self._users.searchsorted(asking), self._users.searchsorted(asking, "right"), strict=True)
             for row, (first, stop) in enumerate(spans):
                 seen = history[first:stop][self._received[first:stop] < times[row]]

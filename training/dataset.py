@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from fnmatch import fnmatch
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from nextwatch.store.features import columns
 from nextwatch.store.features.aggregations import Vector
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.history import History, column_dtype
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
@@ -21,6 +23,7 @@ from nextwatch.training.candidates import Replay
 from nextwatch.training.content import SERVICE, Described, check_content, unfilled_vectors
 from nextwatch.training.exposure import choose_exposure
 from nextwatch.training.fitting import fit_features, frequent_terms
+from nextwatch.training.periods import LastWatches
 from nextwatch.training.samples import NO_WATCHES, Samples, SampleSource
 from nextwatch.training.settings import TrainSettings
 
@@ -30,7 +33,7 @@ logger = logging.getLogger(__name__)
 class Dataset:
     """Everything is read at one position of the log, so imports during a run do not change it."""
 
-    def __init__(self, store: FeatureStore, settings: TrainSettings, until: int) -> None:
+    def __init__(self, store: FeatureStore, settings: TrainSettings, until: int, fit: Fit | None = None) -> None:
         self.store = store
         self.settings = settings
         self.position = store.workspace.log.head()
@@ -66,7 +69,7 @@ class Dataset:
         window = [
             self.limit(rows.between(clock.BEGINNING, self.periods.validation)) for rows in (self.watches, self.shown)
         ]
-        self.fit = fit_features(store, definitions, self.position, *window)
+        self.fit = fit or fit_features(store, definitions, self.position, *window)
         texts = {name: window[1].texts(name) for name, dtype in self.context.items() if dtype == "text"}
         self.usual_context = {
             name: term
@@ -74,6 +77,10 @@ class Dataset:
             if name in definitions.context and columns.is_missing(column).mean() < 0.5
             for term in frequent_terms([column], 1, 1).terms()
         }
+
+    @cached_property
+    def last_watches(self) -> LastWatches:
+        return LastWatches(self.watches.between(clock.BEGINNING, self.periods.test), self.settings.split.last_watches)
 
     def limit(self, samples: Samples) -> Samples:
         return samples.at_most(self.settings.samples.max_rows, self.settings.seed)
@@ -94,9 +101,12 @@ class Dataset:
 
     def describe(self, videos: Vocabulary, at: int, watched: NDArray[np.bool_]) -> Described | None:
         """The service `content` for each of the videos as it was at that time, to learn from the `watched` ones."""
+        return Described.of(self.definitions, self.of_videos(self.content, videos, at), watched)
+
+    def of_videos(self, plan: Plan, videos: Vocabulary, at: int) -> Columns:
         every = Texts(np.arange(len(videos), dtype=np.int32), videos)
         rows: Columns = {"video_id": every, columns.REQUEST_TIME: columns.times(at)}
-        return Described.of(self.definitions, self.store.join(self.content, rows, self.fit, self.position), watched)
+        return self.store.join(plan, rows, self.fit, self.position)
 
     def features(self, plan: Plan, samples: Samples) -> Columns:
         rows = {name: samples.columns[name] for name in ("user_id", "video_id", columns.REQUEST_TIME, *self.context)}

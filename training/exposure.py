@@ -46,5 +46,5 @@ def _exposure(watches: Samples, rows: Samples, split: SplitSettings, until: int,
         # Left at 0 seconds, or left out, watches of unknown length would drag every prediction down.
         start = timed.argmax() if unknown[: timed.argmax()].any() else 0
         rows = (rows | {SECONDS: np.where(unknown, seconds[timed].mean(), seconds)})[start:]
-    periods = Periods.of(watches.times, split, rows.times[0], until, has_impressions=has_impressions)
+    periods = Periods.of(watches.times, split, rows.times[0], until)
     return Exposure(rows, periods, has_impressions, bool(timed.any()))

@@ -1,6 +1,6 @@
 """The fit step: the distributions, embeddings and vocabularies that the training window gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from scipy import sparse
@@ -96,11 +96,28 @@ def describe_inputs(stage: str, definitions: Definitions, features: Columns) -> 
     return inputs
 
 
-def fit_vocabularies(inputs: Inputs, samples: Samples, least: int, most_terms: int) -> dict[str, Vocabulary]:
-    """Rare terms are left out, so that "unknown" is trained too."""
-    return {
-        shared: frequent_terms(
-            (samples.texts(name) for name, own in inputs.texts.items() if own == shared), least, most_terms
-        )
-        for shared in dict.fromkeys(inputs.texts.values())
-    }
+def fit_vocabularies(
+    inputs: Inputs, samples: Samples, least: int, most_terms: int, given: Mapping[str, Vocabulary] | None = None
+) -> dict[str, Vocabulary]:
+    """Rare terms are left out, so that "unknown" is trained too.
+
+    So is one that only one user has, unless it is a video: their own words must not outlive their erasure.
+    """
+    vocabularies = dict(given or {})
+    for shared in dict.fromkeys(inputs.texts.values()):
+        if shared not in vocabularies:
+            texts = [samples.texts(name) for name, own in inputs.texts.items() if own == shared]
+            if not shared.endswith(f"/{CANDIDATE}"):
+                texts = [_of_several(column, samples.texts("user_id")) for column in texts]
+            vocabularies[shared] = frequent_terms(texts, least, most_terms)
+    return vocabularies
+
+
+def _of_several(texts: Texts, users: Texts) -> Texts:
+    """The occurrences of the terms that more than one user has."""
+    present = np.nonzero(texts.codes >= 0)
+    terms, owners = texts.codes[present], users.codes[present[0]]
+    some_owner = np.empty(len(texts.vocabulary), owners.dtype)
+    some_owner[terms] = owners
+    is_shared = np.bincount(terms[owners != some_owner[terms]], minlength=len(some_owner)) > 0
+    return Texts(terms[is_shared[terms]], texts.vocabulary)

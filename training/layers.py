@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, PADDING, Batch, Inputs
+from nextwatch.training.encoders import EncoderSettings, HistoryEncoder
 
 Tensors = dict[str, Tensor]
 
@@ -20,7 +22,7 @@ _STATISTICS_ROWS = 100_000
 class Numbers(nn.Module):
     """Makes raw numbers safe for a network: compressed, held to the range seen in training, and standardised.
 
-    A missing number becomes 0, and each column that had any in training gets a flag beside it.
+    A missing number becomes 0. With `flags`, each column that had any in training gets a flag beside it.
     """
 
     low: Tensor
@@ -29,7 +31,7 @@ class Numbers(nn.Module):
     scale: Tensor
     flagged: Tensor
 
-    def __init__(self, training: Tensor) -> None:
+    def __init__(self, training: Tensor, *, flags: bool = True) -> None:
         super().__init__()
         values = np.ma.masked_invalid(_compress(training[:: len(training) // _STATISTICS_ROWS + 1]).numpy())
         spread = np.ma.masked_less(values.std(axis=0), 1e-6)
@@ -41,7 +43,7 @@ class Numbers(nn.Module):
         }
         for name, statistic in statistics.items():
             self.register_buffer(name, torch.from_numpy(statistic.filled(0).astype(np.float32)))
-        missing = np.ma.getmaskarray(values)
+        missing = np.ma.getmaskarray(values) & flags
         self.register_buffer("flagged", torch.from_numpy(np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))))
         self.width = training.shape[1] + len(self.flagged)
 
@@ -57,14 +59,22 @@ def _compress(numbers: Tensor) -> Tensor:
 
 
 class Fields(nn.Module):
-    """A batch as one matrix: the numbers, then the mean embedding of each text feature."""
+    """A batch as one matrix: the numbers, then the mean embedding of each text feature, or its `encoder`'s result."""
 
-    def __init__(self, inputs: Inputs, vocabularies: Mapping[str, Vocabulary], training: Batch, width: int) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        vocabularies: Mapping[str, Vocabulary],
+        training: Batch,
+        width: int,
+        encoder: EncoderSettings | None = None,
+    ) -> None:
         super().__init__()
+        self.encoders = nn.ModuleDict({encoder.history: HistoryEncoder(encoder, width)} if encoder else {})
         self.texts = inputs.texts
         self.numbers = Numbers(torch.from_numpy(training[NUMBERS])) if inputs.numbers else None
         self.names = list(vocabularies)
-        self.tables = nn.ModuleList(_table(len(vocabularies[name]), width) for name in self.names)
+        self.tables = nn.ModuleList(embedding_table(len(vocabularies[name]), width) for name in self.names)
         self.width = (self.numbers.width if self.numbers else 0) + width * len(self.texts)
 
     def table(self, vocabulary: str) -> nn.Embedding:
@@ -74,7 +84,12 @@ class Fields(nn.Module):
 
     def pooled(self, batch: Tensors) -> Tensors:
         """Shape (rows, width) for each text feature. Padding does not count, and an empty list gives zeros."""
-        return {name: mean_embedding(self.table(vocabulary), batch[name]) for name, vocabulary in self.texts.items()}
+        return {name: self._pool(name, self.table(vocabulary), batch[name]) for name, vocabulary in self.texts.items()}
+
+    def _pool(self, name: str, table: nn.Embedding, items: Tensor) -> Tensor:
+        if name in self.encoders:
+            return self.encoders[name](table(items), items != PADDING)
+        return mean_embedding(table, items)
 
     def join(self, batch: Tensors, pooled: Sequence[Tensor]) -> Tensor:
         numbers = batch[NUMBERS]
@@ -82,7 +97,36 @@ class Fields(nn.Module):
         return torch.cat([*parts, *(vectors.expand(numbers.shape[0], -1) for vectors in pooled)], dim=1)
 
 
+class Summed(nn.Module):
+    """A batch as one vector a row: a linear map of the numbers, plus the mean embedding of each text feature.
+
+    No shape depends on which values occur, so a later run can go on from its weights.
+    """
+
+    def __init__(
+        self, texts: Mapping[str, str], vocabularies: Mapping[str, Vocabulary], numbers: Tensor, width: int
+    ) -> None:
+        super().__init__()
+        self.width = width
+        self.texts = {name: vocabulary for name, vocabulary in texts.items() if len(vocabularies[vocabulary])}
+        self.tables = nn.ModuleDict({v: embedding_table(len(vocabularies[v]), width) for v in self.texts.values()})
+        self.numbers = Numbers(numbers, flags=False) if numbers.shape[1] else None
+        self.map = nn.Parameter(torch.zeros(numbers.shape[1], width))
+
+    def forward(self, batch: Tensors) -> Tensor:
+        numbers = batch[NUMBERS]
+        total = numbers.new_zeros(numbers.shape[0], self.width)
+        if self.numbers:
+            # Scaled so that a step moves the sum about as far as it moves an embedding.
+            total = self.numbers(numbers) @ self.map / len(self.map)
+        for name, vocabulary in self.texts.items():
+            total = total + mean_embedding(cast(nn.Embedding, self.tables[vocabulary]), batch[name])
+        return total
+
+
 def mean_embedding(table: nn.Embedding, items: Tensor) -> Tensor:
+    if items.shape[1] == 1:
+        return table(items[:, -1])
     present = items != PADDING
     counts = present.sum(dim=1)
     if table.training:
@@ -94,7 +138,7 @@ def mean_embedding(table: nn.Embedding, items: Tensor) -> Tensor:
     return totals / counts.clamp(min=1)[:, None]
 
 
-def _table(terms: int, width: int) -> nn.Embedding:
+def embedding_table(terms: int, width: int) -> nn.Embedding:
     table = nn.Embedding(FIRST_TERM + terms, width, padding_idx=PADDING, sparse=terms > _SPARSE_ROWS)
     with torch.no_grad():
         table.weight.normal_(std=0.02)

@@ -18,8 +18,6 @@ from nextwatch.training.layers import Tensors
 
 logger = logging.getLogger(__name__)
 
-_AVERAGED_STEPS = 50
-
 
 class NetworkSettings(Settings):
     hidden: tuple[PositiveInt, ...] = (256, 128, 64)
@@ -36,17 +34,32 @@ def optimise(
     losses: Callable[[], Iterable[Tensor]],
     validation_loss: Callable[[], float] | None,
     rounds: int,
+    *,
+    decay: float = 0,
+    memory: float = 0.999,
+    averaged_steps: int = 50,
 ) -> int:
     """Take a step for each loss that a round's call to `losses` yields. Returns the rounds that were kept.
 
     The network ends with a running average of its weights, which is steadier than any one step's: as that
     was when the validation loss was lowest, if there is one.
+
+    decay: The share by which each step shrinks the dense matrices.
+    memory: Adam's second beta.
     """
     sparse = [module.weight for module in network.modules() if isinstance(module, nn.Embedding) and module.sparse]
     dense: list[Tensor] = [weight for weight in network.parameters() if all(weight is not other for other in sparse)]
-    optimisers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, settings.learning_rate, fused=True)]
+    rate, betas = settings.learning_rate, (0.9, memory)
+    groups = [
+        {
+            "params": [weight for weight in dense if _is_matrix(weight) == shrinks],
+            "weight_decay": shrinks * decay / rate,
+        }
+        for shrinks in (True, False)
+    ]
+    optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, rate, betas, fused=True)]
     if sparse:
-        optimisers.append(torch.optim.SparseAdam(sparse, settings.learning_rate))
+        optimisers.append(torch.optim.SparseAdam(sparse, rate, betas))
 
     average, steps = [weight.detach().clone() for weight in dense], 0
     best = (math.inf, rounds, network.state_dict())
@@ -59,7 +72,7 @@ def optimise(
                 optimiser.step()
             steps += 1
             with torch.no_grad():
-                torch._foreach_lerp_(average, dense, max(1 / _AVERAGED_STEPS, steps**-0.7))
+                torch._foreach_lerp_(average, dense, max(1 / averaged_steps, steps**-0.7))
         network.eval()
         with torch.no_grad(), _swapped(dense, average):
             measured = validation_loss() if validation_loss else -number
@@ -70,6 +83,10 @@ def optimise(
             break
     network.load_state_dict(best[2])
     return best[1]
+
+
+def _is_matrix(weight: Tensor) -> bool:
+    return weight.ndim == 2 and weight.shape[1] > 1
 
 
 @contextmanager

@@ -1,18 +1,23 @@
 """Training the second stage, on a period that the retriever behind its samples has not seen."""
 
+from dataclasses import replace
+from itertools import chain
+
 import numpy as np
 
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.features.columns import REQUEST_TIME
+from nextwatch.store.features.folds import run_starts
 from nextwatch.store.features.plan import Plan
+from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 from nextwatch.store.models.stages import Ranker, Retriever, StageSpec
-from nextwatch.training.candidates import pair_up
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.fitting import describe_inputs, fit_vocabularies
 from nextwatch.training.rankers.base import Labelled, RankerModel, RankingTask
-from nextwatch.training.samples import CLICKED, SECONDS, Samples
+from nextwatch.training.samples import CLICKED, SECONDS, WEIGHT, Samples
 
-LABEL, WEIGHT = "_label", "_weight"
+LABEL = "_label"
 
 _LEAST_OCCURRENCES, _MOST_TERMS = 20, 200_000
 _HELD_OUT_ROWS = 200_000
@@ -33,48 +38,40 @@ def train_ranker(data: Dataset, model: RankerModel, plan: Plan, training: Sample
         for rows in (training, validation)
     ]
     format, content = model.train(RankingTask(encoded[0], encoded[1], inputs, vocabularies, data.settings.seed))
-    spec = StageSpec(name=model.name, inputs=inputs, format=format)
+    ranker = Ranker(StageSpec(name=model.name, inputs=inputs, format=format), content, vocabularies)
+    enough = np.count_nonzero(validation.numbers(LABEL)) >= _LEAST_TO_CALIBRATE
+    return calibrated(ranker, validation if enough else training)
 
-    rows = validation if np.count_nonzero(validation.numbers(LABEL)) >= _LEAST_TO_CALIBRATE else training
-    predicted = Ranker(spec, content, vocabularies).expected(rows.columns, len(rows)) @ rows.numbers(WEIGHT)
-    offset = float(np.log(rows.numbers(LABEL).sum(dtype=float) / predicted))
-    return Ranker(spec.model_copy(update={"offset": offset}), content, vocabularies)
+
+def calibrated(ranker: Ranker, rows: Samples) -> Ranker:
+    """Its predictions then add up to the labels, where `WEIGHT` is how many rows each stands for."""
+    predicted = ranker.expected(rows.columns, len(rows)) @ rows.numbers(WEIGHT)
+    offset = ranker.spec.offset + float(np.log(rows.numbers(LABEL).sum(dtype=float) / predicted))
+    return replace(ranker, spec=ranker.spec.model_copy(update={"offset": offset}))
 
 
 def ranking_samples(
     data: Dataset, plan: Plan, retriever: Retriever, start: int, stop: int, *, held_out: bool
 ) -> Samples:
-    """A period's labelled rows with their features. `WEIGHT` is how many rows each stands for."""
-    settings = data.settings
-    most = _HELD_OUT_ROWS if held_out else settings.samples.max_rows
-    if data.has_impressions:
-        rows = data.shown.between(start, stop).at_most(most, settings.seed) | {WEIGHT: np.ones(1)}
-        rows = rows | data.features(data.retrieval, rows)
-    else:
-        watches = data.shown.between(start, stop).at_most(most // (settings.samples.negatives + 1), settings.seed)
-        rows = _against_retrieved(data, retriever, watches | data.features(data.retrieval, watches))
+    """A period's labelled impressions with their features."""
+    most = _HELD_OUT_ROWS if held_out else data.settings.samples.max_rows
+    rows = data.shown.between(start, stop).at_most(most, data.settings.seed) | {WEIGHT: np.ones(1)}
+    return labelled(data, plan, retriever, rows | data.features(data.retrieval, rows))
+
+
+def labelled(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:
     label = rows.numbers(SECONDS if data.predicts_seconds else CLICKED).astype(np.float32)
     return with_ranking_features(data, plan, retriever, rows) | {LABEL: label}
 
 
 def with_ranking_features(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:
     """`rows` have their retrieval features already."""
-    scores = retriever.scores(retriever.user_vectors(rows.columns, len(rows)), rows.texts(CANDIDATE))
-    lacking = data.store.plan(data.definitions, [name for name in plan.features if name not in rows.columns])
-    return rows | data.features(lacking, rows) | {RETRIEVAL_SCORE: scores}
-
-
-def _against_retrieved(data: Dataset, retriever: Retriever, watches: Samples) -> Samples:
-    """Each watch that retrieval found, and some of the other candidates as negatives.
-
-    A watch that it missed is left out: the ranker will never be shown such a video, and would learn
-    from it that a low retrieval score is a good sign.
-    """
-    settings = data.settings.samples
-    videos, watched = data.replay.retrieve(retriever, watches, settings.candidates)
-    rate = min(settings.negatives / watched.shape[1], 1)
-    drawn = np.random.default_rng(data.settings.seed).random(watched.shape) < rate
-    chosen = (watched | drawn & (videos.codes >= 0)) & watched.any(axis=1, keepdims=True)
-    rows, positive = pair_up(watches, videos, chosen), watched[chosen]
-    seconds = np.where(positive, rows.numbers(SECONDS), 0)
-    return rows | {SECONDS: seconds, CLICKED: positive, WEIGHT: np.where(positive, 1, 1 / rate)}
+    needed = [*plan.features, *(retriever.content.spec.inputs.features if retriever.content else ())]
+    rows |= data.features(data.store.plan(data.definitions, [n for n in needed if n not in rows.columns]), rows)
+    # A request's candidates are together, and share one user vector.
+    asked = (rows.columns[name] for name in ("user_id", REQUEST_TIME, *data.retrieval.context, *data.retrieval.keys))
+    keys = (np.atleast_2d((column.codes if isinstance(column, Texts) else column).T) for column in asked)
+    starts = run_starts(*chain.from_iterable(keys))
+    first = {name: rows.columns[name][starts] for name in retriever.spec.inputs.features}
+    users = retriever.user_vectors(first, int(starts.sum()))[starts.cumsum() - 1]
+    return rows | {RETRIEVAL_SCORE: retriever.scores(users, rows.texts(CANDIDATE), rows.columns)}

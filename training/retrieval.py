@@ -1,32 +1,81 @@
 """Training the first stage."""
 
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from nextwatch.store.clock import BEGINNING
+from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.stages import Retriever
+from nextwatch.training.cold_start import with_content
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.fitting import describe_inputs
-from nextwatch.training.retrievers.base import RetrievalTask, RetrieverModel
+from nextwatch.training.retrievers.base import RetrievalTask, RetrieverModel, Trained
+from nextwatch.training.retrievers.checkpoints import Checkpoint
+from nextwatch.training.samples import Samples
+
+_UPLOADED = "published_at"
+# Going on to the watches that were held out takes this many passes, or fewer if tuning took fewer.
+_FINAL_PASSES = 3
 
 
 class RetrievalTrainer:
-    def __init__(self, data: Dataset) -> None:
+    """`watches` have the retrieval features. `earlier` are those that the tuned retriever learns from."""
+
+    def __init__(self, data: Dataset, since: int = BEGINNING) -> None:
         self._data = data
-        watches = data.limit(data.watches)
+        watches = data.limit(data.watches.between(since, data.periods.end))
         features = data.features(data.retrieval, watches)
         self._inputs = describe_inputs("retrieval", data.definitions, features)
         self.watches = watches | features
 
-    def tune(self, model: RetrieverModel) -> tuple[Retriever, int]:
-        """Train up to the validation period, and stop by it. Returns how many rounds that took."""
-        periods = self._data.periods
-        return model.train(self._task(periods.validation, periods.test, None))
+    @property
+    def earlier(self) -> Samples:
+        return self._split()[0]
 
-    def refit(self, model: RetrieverModel, until: int, rounds: int) -> Retriever:
-        return model.train(self._task(until, until, rounds))[0]
+    def tune(self, model: RetrieverModel) -> Trained:
+        """Train on what comes before the held-out watches, and stop by those."""
+        periods, (earlier, held_out) = self._data.periods, self._split()
+        until = periods.validation if self._data.has_impressions else periods.test
+        return self._train(model, earlier, until, validation=held_out)
 
-    def _task(self, until: int, validation_end: int, rounds: int | None) -> RetrievalTask:
+    def early(self, model: RetrieverModel, tuned: Trained) -> Retriever:
+        """From nothing, on what comes before the ranker's period."""
+        until = self._data.periods.ranker
+        return self._train(model, self.watches.between(BEGINNING, until), until, passes=tuned.passes).retriever
+
+    def finish(self, model: RetrieverModel, tuned: Trained) -> Trained:
+        """Go on from the tuned retriever, over every watch."""
+        passes = float(np.clip(tuned.passes / 2, 1, _FINAL_PASSES))
+        return self._train(model, self.watches, self._data.periods.end, passes=passes, start=tuned.checkpoint)
+
+    def resume(self, model: RetrieverModel, start: Checkpoint, passes: int) -> Trained:
+        return self._train(model, self.watches, self._data.periods.end, passes=passes, start=start, by_day=True)
+
+    def _split(self) -> tuple[Samples, Samples]:
         data = self._data
-        training, validation = (
-            self.watches.between(BEGINNING, until),
-            self.watches.between(until, validation_end),
-        )
-        return RetrievalTask(training, validation, self._inputs, data.videos(until), data.settings.seed, rounds)
+        watches = self.watches.between(BEGINNING, data.periods.test)
+        if data.has_impressions:
+            start = data.periods.validation
+            return watches.between(BEGINNING, start), watches.between(start, data.periods.test)
+        is_last = data.last_watches.hold(watches)
+        return watches[~is_last], watches[is_last]
+
+    def _train(self, model: RetrieverModel, watches: Samples, until: int, **course: Any) -> Trained:
+        data, videos = self._data, self._data.videos(until)
+        watched, uploaded = data.replay.watched(videos), self._uploaded(videos, until)
+        task = RetrievalTask(watches, watches[:0], self._inputs, videos, watched, None, uploaded, data.settings.seed)
+        learned = data.watches if course.get("by_day") else watches
+        counts = np.bincount(learned.texts("video_id").codes_in(videos), minlength=len(videos))
+        content = data.describe(videos, until, counts > 0)
+        trained = model.train(replace(task, content=content, **course))
+        return trained._replace(retriever=with_content(trained.retriever, content, counts))
+
+    def _uploaded(self, videos: Vocabulary, at: int) -> NDArray[np.datetime64] | None:
+        data = self._data
+        if _UPLOADED not in data.definitions.view_of or data.definitions.dtype(_UPLOADED) != "time":
+            return None
+        times = np.asarray(data.of_videos(data.store.plan(data.definitions, [_UPLOADED]), videos, at)[_UPLOADED])
+        return None if np.isnat(times).all() else times

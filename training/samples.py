@@ -14,7 +14,7 @@ from nextwatch.store.features.columns import REQUEST_TIME, Columns, DType
 from nextwatch.store.features.history import History
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 
-SECONDS, CLICKED, RECEIVED = "_seconds", "_clicked", "_received"
+SECONDS, CLICKED, RECEIVED, WEIGHT = "_seconds", "_clicked", "_received", "_weight"
 
 NO_WATCHES = (
     "Import some. If yours have another name, add `--map event:watch=NAME`. If you log only clicks, "
@@ -68,7 +68,7 @@ class SampleSource:
         self._ids = {"user_id": Vocabulary(), "video_id": Vocabulary()}
         self._events = f"""(
             FROM {past.events(past.scan("events", context))}
-            WHERE _happened < {until} AND _received < {until} AND _superseded >= {until})"""
+            WHERE _happened < {until} AND _received < {until} AND _superseded >= {until} AND user_id IS NOT NULL)"""
 
     @property
     def events(self) -> str:

@@ -15,10 +15,11 @@ Model = TypeVar("Model", bound=Settings)
 class SplitSettings(Settings):
     """Shares of the watches, in time order. The ranker has what lies between the retriever and validation."""
 
-    # By default 0.2, or 0.6 where the log has no impressions and the ranker learns from what this retrieves.
-    retriever: float | None = Field(None, gt=0, le=0.7)
+    retriever: float = Field(0.2, gt=0, le=0.7)
     validation: float = Field(0.07, ge=0, le=0.14)
     test: float = Field(0.07, ge=0, le=0.14)
+    # Where the log has no impressions: the share of each user's watches that the ranker and validation have instead.
+    last_watches: float = Field(0.15, gt=0, le=0.5)
 
 
 class SampleSettings(Settings):
@@ -28,7 +29,7 @@ class SampleSettings(Settings):
     attribution_seconds: PositiveInt = 3600
     # Where a log has no impressions: how many videos are retrieved for a watch, and how many become negatives.
     candidates: PositiveInt = 200
-    negatives: PositiveInt = 12
+    negatives: PositiveInt = 24
 
 
 class TrainSettings(Settings):
@@ -36,6 +37,11 @@ class TrainSettings(Settings):
     split: SplitSettings = SplitSettings()
     samples: SampleSettings = SampleSettings()
     index: IndexSettings = IndexSettings()
+    # Where the log has no impressions: whether the second stage may use which videos are watched near each other.
+    co_watch: bool = True
+    # The id of a model, or "live": its retriever goes on over the newer watches, with so many passes over each day.
+    resume: str | None = None
+    resume_passes: PositiveInt = 2
     # `name` chooses the model, and the other keys are that model's settings.
     retriever: dict[str, Any] = Field(default_factory=dict)
     ranker: dict[str, Any] = Field(default_factory=dict)

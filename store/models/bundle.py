@@ -13,11 +13,13 @@ from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.definitions import Definitions, Spec
 from nextwatch.store.features.fit import Embedding, Fit
+from nextwatch.store.models.blend import CO_WATCHED, CoWatch
 from nextwatch.store.models.index import Files, Index, IndexSpec, mapped, open_index
 from nextwatch.store.models.stages import Content, Ranker, Retriever, StageSpec
 
 # The vocabulary that numbers the rows of the retriever's video vectors.
 RETRIEVABLE = "retrieval/video_id"
+_CO_WATCH = "co_watch.npy"
 
 # By table, then by predictor, then by name.
 Metrics = dict[str, dict[str, dict[str, float | None]]]
@@ -75,6 +77,8 @@ class Bundle:
             contents[_file("content", described.spec)] = described.model
         if self.ranker:
             contents[_file("ranker", self.ranker.spec)] = self.ranker.model
+            if self.ranker.co_watch:
+                contents[_CO_WATCH] = self.ranker.co_watch.neighbours
         for name, content in contents.items():
             _write(folder / name, content)
         checksums = {name: _checksum(folder / name) for name in contents}
@@ -101,7 +105,9 @@ class Bundle:
         third = manifest.content
         content = Content(third, read(_file("content", third)), fit.vocabularies) if third else None
         retriever = Retriever(first, read(_file("retriever", first)), fit.vocabularies, videos, content)
-        ranker = Ranker(second, read(_file("ranker", second)), fit.vocabularies) if second else None
+        has_table = _CO_WATCH in manifest.checksums
+        table = CoWatch(fit.vocabularies[CO_WATCHED], mapped(checked(_CO_WATCH))) if has_table else None
+        ranker = Ranker(second, read(_file("ranker", second)), fit.vocabularies, table) if second else None
         return cls(manifest, fit, retriever, ranker, open_index(vectors, manifest.index, checked))
 
 

@@ -14,18 +14,10 @@ from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models import runtimes
-from nextwatch.store.models.inputs import RETRIEVAL_SCORE, Inputs
+from nextwatch.store.models.blend import Blend, CoWatch
+from nextwatch.store.models.inputs import Inputs
 
 _CHUNK_ROWS = 8192
-
-
-class Blend(Spec):
-    """A ranker's output becomes `own` times itself, plus `retrieval` times the retrieval score."""
-
-    own: float
-    retrieval: float
-    # The retrieval score of a video that the retriever lacks.
-    unknown: float
 
 
 class StageSpec(Spec):
@@ -98,11 +90,12 @@ class Retriever(_Stage):
 class Ranker(_Stage):
     """Its model gives the logarithm of the expected label."""
 
+    co_watch: CoWatch | None = None
+
     def expected(self, features: Columns, rows: int) -> NDArray[np.float64]:
         logits = self._run(features, rows) if rows else np.empty(0)
         if blend := self.spec.blend:
-            retrieval = np.nan_to_num(np.asarray(features[RETRIEVAL_SCORE]), nan=blend.unknown)
-            logits = blend.own * logits + blend.retrieval * retrieval
+            logits = blend.apply(logits, features, self.co_watch)
         return np.exp(logits.astype(np.float64) + self.spec.offset)
 
 

@@ -7,25 +7,30 @@ from nextwatch.store.models import runtimes
 from nextwatch.store.models.bundle import RETRIEVABLE
 from nextwatch.store.models.inputs import FIRST_TERM, PADDING, UNKNOWN, Inputs, encode_texts
 from nextwatch.training import networks
+from nextwatch.training.encoders import EncoderSettings, HistoryEncoder
 from nextwatch.training.layers import Fields, Numbers
 from nextwatch.training.rankers.youtube import RankingNetwork
-from nextwatch.training.retrievers.youtube import CandidateNetwork
+from nextwatch.training.retrievers.towers import Towers, UserTower, VideoTower
 
-INPUTS = Inputs(numbers={"age": 1}, texts={"history": RETRIEVABLE})
+INPUTS = Inputs(numbers={"age": 1, "watch_gap_seconds": 50}, texts={"watched_ids": RETRIEVABLE})
 VOCABULARIES = {RETRIEVABLE: Vocabulary("abc")}
+ENCODERS = [EncoderSettings(kind=kind, layers=2) for kind in ("mean", "gru", "lstm", "attention")]
+NETWORKS = [("retriever", encoder) for encoder in ENCODERS] + [("ranker", None), ("ranker", EncoderSettings())]
 
 
 def batch(ages, histories):
-    return {"numbers": np.array(ages, np.float32)[:, None], "history": np.array(histories, np.int32)}
+    gaps = np.tile([np.nan] * 49 + [30], (len(ages), 1))
+    return {"numbers": np.column_stack([ages, gaps]).astype(np.float32), "watched_ids": np.array(histories, np.int32)}
 
 
-@pytest.fixture(params=["retriever", "ranker"])
+@pytest.fixture(params=NETWORKS, ids=lambda param: f"{param[0]}-{param[1] and param[1].kind}")
 def network(request):
     torch.manual_seed(0)
-    fields = Fields(INPUTS, VOCABULARIES, batch([20, 40, np.nan], [[0]] * 3), 4)
-    if request.param == "ranker":
-        return RankingNetwork(fields, (8, 8, 8), torch.ones(3))
-    return CandidateNetwork(fields, (8, 8, 8), 0.0, torch.ones(3))
+    (stage, encoder), training = request.param, batch([20, 40, np.nan], [[0]] * 3)
+    if stage == "ranker":
+        return RankingNetwork(Fields(INPUTS, VOCABULARIES, training, 4, encoder), (8, 8, 8), torch.ones(3))
+    users = UserTower(INPUTS, VOCABULARIES, torch.from_numpy(training["numbers"]), encoder, (8, 8, 4), 0.0, None)
+    return Towers(users, VideoTower(3, 4, None, torch.ones(3)), None)
 
 
 def test_a_term_between_known_ones_is_unknown_and_a_missing_one_is_padding():
@@ -53,10 +58,20 @@ def test_padding_does_not_change_the_output(network, training):
 def test_the_exported_model_equals_the_network_as_it_trains(network):
     rows = batch([30, np.nan, 1e9], [[0, 0, 0], [0, 1, 2], [4, 3, 2]])
     expected = network.train()(networks.tensors(rows)).detach().numpy()
-    exported = runtimes.load("onnx", networks.export(network, networks.tensors(batch([1], [[2]]))))
+    exported = runtimes.load("onnx", networks.export(network, networks.tensors(batch([1], [[2, 3]]))))
     np.testing.assert_allclose(exported(rows), expected, atol=1e-5)
 
 
 def test_numbers_are_held_to_their_training_range_and_one_never_seen_has_no_effect():
     numbers = Numbers(torch.tensor([[0, np.nan], [8, np.nan]]))
     torch.testing.assert_close(numbers(torch.tensor([[-5.0, 3], [1e6, 7]])), torch.tensor([[-1.0, 0], [1, 0]]))
+
+
+@pytest.mark.parametrize("settings", ENCODERS, ids=lambda settings: settings.kind)
+def test_one_pass_encodes_each_beginning_of_a_history_as_if_it_were_alone(settings):
+    torch.manual_seed(0)
+    encoder, items, gaps = HistoryEncoder(settings, 6), torch.randn(3, 7, 6), torch.rand(3, 7) * 100
+    present = torch.arange(7) >= torch.tensor([[0], [3], [7]])
+    alone = [encoder(items[:, :stop], present[:, :stop], gaps[:, :stop]) for stop in range(1, 8)]
+    torch.testing.assert_close(encoder(items, present, gaps, every=True), torch.stack(alone, dim=1))
+    assert torch.equal(encoder(items, present, gaps), encoder(items, present, gaps * 100)) == (settings.kind == "mean")

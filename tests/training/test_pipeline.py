@@ -117,7 +117,7 @@ def test_the_ranker_learns_after_its_retriever_and_the_live_retriever_learns_eve
 
     def note_retriever(model, task):
         result = train_retriever(model, task)
-        last_watch[result[0].videos.vectors.tobytes()] = task.watches.times[-1]
+        last_watch[result.retriever.videos.vectors.tobytes()] = task.watches.times[-1]
         return result
 
     def note_samples(data, plan, retriever, *period, held_out):

@@ -5,7 +5,7 @@ from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.history import History
 from nextwatch.store.ingest import import_rows
-from nextwatch.training.periods import Periods
+from nextwatch.training.periods import LastWatches, Periods
 from nextwatch.training.samples import CLICKED, SECONDS, SampleSource
 from nextwatch.training.settings import SplitSettings
 
@@ -67,7 +67,7 @@ def test_retrieval_labels_are_watches_past_the_threshold_or_of_unknown_length(wo
 
 def test_periods_follow_one_another_in_time():
     split = SplitSettings(retriever=0.5, validation=0.125, test=0.125)
-    assert Periods.of(np.arange(16), split, 0, 99, has_impressions=True) == (8, 12, 14, 99)
+    assert Periods.of(np.arange(16), split, 0, 99) == (8, 12, 14, 99)
 
 
 def test_an_event_from_a_clock_that_runs_ahead_does_not_see_itself(workspace):
@@ -82,4 +82,12 @@ def test_an_event_from_a_clock_that_runs_ahead_does_not_see_itself(workspace):
 
 def test_the_rankers_periods_begin_where_its_samples_do():
     split = SplitSettings(validation=0.125, test=0.125)
-    assert Periods.of(np.arange(100), split, 84, 999, has_impressions=True) == (84, 96, 98, 999)
+    assert Periods.of(np.arange(100), split, 84, 999) == (84, 96, 98, 999)
+
+
+def test_each_users_last_watches_are_held_out_and_one_instant_is_never_split(workspace):
+    rows = [event(second, f"a{second}") for second in range(10)]
+    rows += [event(second, video, user_id="w") for second, video in zip((1, 2, 3, 7, 7), "bcdef", strict=True)]
+    watches = source(workspace, rows).watches(3)
+    held = watches[LastWatches(watches, 0.2).hold(watches)]
+    assert sorted(held.texts("video_id").decode()) == ["a8", "a9", "e", "f"]

@@ -9,6 +9,7 @@ from torch.nn.functional import mse_loss, softplus
 
 from nextwatch.store.models.runtimes import Format
 from nextwatch.training import networks
+from nextwatch.training.encoders import EncoderSettings
 from nextwatch.training.layers import Fields, Tensors, tower
 from nextwatch.training.rankers.base import RankerModel, RankingTask
 
@@ -47,6 +48,8 @@ class YouTubeRanker(RankerModel, networks.NetworkSettings):
     # Every candidate of every request passes through these.
     hidden: tuple[PositiveInt, ...] = (128, 64, 32)
     embedding: PositiveInt = 8
+    # By default the history is its mean.
+    encoder: EncoderSettings | None = None
     # The weight of the second output's squared error.
     auxiliary: NonNegativeFloat = 5
 
@@ -57,7 +60,7 @@ class YouTubeRanker(RankerModel, networks.NetworkSettings):
             networks.tensors(task.validation.batch),
             torch.from_numpy(task.validation.labels),
         )
-        fields = Fields(task.inputs, task.vocabularies, task.training.batch, self.embedding)
+        fields = Fields(task.inputs, task.vocabularies, task.training.batch, self.embedding, self.encoder)
         network = RankingNetwork(fields, self.hidden, labels)
         batches = _shuffled(len(labels), self.batch_size)
         # Id embeddings overfit within a pass or two, so a round is a quarter of one.

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from nextwatch.store.models.bundle import RETRIEVABLE
 from nextwatch.store.models.inputs import Inputs
 from nextwatch.store.models.stages import Retriever, StageSpec
 from nextwatch.store.settings import Settings
+from nextwatch.training.candidates import Watched
+from nextwatch.training.content import Described
+from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.samples import Samples
 
 
@@ -21,26 +24,34 @@ from nextwatch.training.samples import Samples
 class RetrievalTask:
     """Predict each watch's video, among `videos`, from the features as they were when it began.
 
-    `rounds` is set, and `validation` empty, once an earlier run has found how long to train.
+    `content` and `uploaded` have a row for each of `videos`, if anything is known.
+    `passes` is set, and `validation` empty, once an earlier run has found how long to train.
+    With a `start`, training goes on from there: over all the watches at once, or `by_day` in their order.
     """
 
     watches: Samples
     validation: Samples
     inputs: Inputs
     videos: Vocabulary
+    watched: Watched
+    content: Described | None
+    uploaded: NDArray[np.datetime64] | None
     seed: int
-    rounds: int | None = None
+    passes: float | None = None
+    start: Checkpoint | None = None
+    by_day: bool = False
 
     @cached_property
     def labels(self) -> NDArray[np.int32]:
         return self.watches.texts("video_id").codes_in(self.videos)
 
-    @cached_property
-    def weights(self) -> NDArray[np.float64]:
-        """Each watch's share, where every user has the same in all."""
-        users = self.watches.texts("user_id").codes
-        weights = 1 / np.bincount(users)[users]
-        return weights / weights.sum()
+
+class Trained(NamedTuple):
+    """With how many passes over the watches it took, and what a later run can go on from."""
+
+    retriever: Retriever
+    passes: float = 0
+    checkpoint: Checkpoint | None = None
 
 
 class RetrieverModel(Settings):
@@ -49,19 +60,20 @@ class RetrieverModel(Settings):
     name: str
 
     @abstractmethod
-    def train(self, task: RetrievalTask) -> tuple[Retriever, int]:
-        """The retriever, and for how many rounds it was trained."""
+    def train(self, task: RetrievalTask) -> Trained: ...
 
     def _retriever(
-        self,
-        task: RetrievalTask,
-        vectors: NDArray[Any],
-        inputs: Inputs,
-        model: bytes,
-        known: dict[str, Vocabulary],
+        self, watches: Samples, videos: Embedding, inputs: Inputs, model: bytes, known: dict[str, Vocabulary]
     ) -> Retriever:
         # Centring changes no order. It makes 0 the score of the typical watch, for every user and in
         # every run, so that the ranker can read the scores of a retriever that was fitted again.
-        typical = np.bincount(task.labels, task.weights, len(vectors)) @ vectors
-        videos = Embedding(task.videos, (vectors - typical).astype(np.float32))
-        return Retriever(StageSpec(name=self.name, inputs=inputs), model, known | {RETRIEVABLE: task.videos}, videos)
+        ids, vectors = videos.vocabulary, videos.vectors
+        shares = np.bincount(watches.texts("video_id").codes_in(ids), user_shares(watches), len(ids))
+        centred = Embedding(ids, vectors - (shares / shares.sum()).astype(np.float32) @ vectors)
+        return Retriever(StageSpec(name=self.name, inputs=inputs), model, known | {RETRIEVABLE: ids}, centred)
+
+
+def user_shares(watches: Samples) -> NDArray[np.float64]:
+    """Each watch's share of its user's."""
+    users = watches.texts("user_id").codes
+    return 1 / np.bincount(users)[users]

@@ -1,0 +1,104 @@
+"""The second stage on a log with no impressions: it learns from what retrieval finds for each user's last watches."""
+
+import logging
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+
+from nextwatch.store import clock
+from nextwatch.store.features.columns import REQUEST_TIME
+from nextwatch.store.features.definitions import Definitions, StoredView, TransformView
+from nextwatch.store.features.plan import Plan
+from nextwatch.store.models.blend import CO_WATCHED, HISTORY, Blend
+from nextwatch.store.models.inputs import RETRIEVAL_SCORE
+from nextwatch.store.models.stages import Ranker, Retriever
+from nextwatch.training.blending import blend_weights
+from nextwatch.training.candidates import pair_up
+from nextwatch.training.co_watching import co_watch_table
+from nextwatch.training.dataset import Dataset
+from nextwatch.training.rankers import RankerModel
+from nextwatch.training.ranking import LABEL, calibrated, labelled, train_ranker
+from nextwatch.training.samples import CLICKED, SECONDS, WEIGHT, Samples
+
+logger = logging.getLogger(__name__)
+
+_LIST = "_list"
+# Retrieval is replayed exactly, so a large catalogue gets fewer watches.
+_MOST_SCORES = 3 * 10**9
+# After a silence this long, an age such as the time since a watch is outside what training saw.
+_LONGEST_SILENCE = timedelta(days=30)
+
+
+def train_on_retrieved(
+    data: Dataset, model: RankerModel, plan: Plan, retriever: Retriever, earlier: Samples
+) -> Ranker | None:
+    """`retriever` has learned from `earlier` alone. None if it finds none of the watches held out."""
+    rows = labelled(data, plan, retriever, _against_retrieved(data, retriever))
+    if not rows.numbers(LABEL).any():
+        logger.warning("There is no ranker: retrieval found none of the watches that it would learn from.")
+        return None
+    logger.info("Training the %s ranker on %s retrieved candidates", model.name, f"{len(rows):,}")
+    rows |= {name: np.full_like(rows.numbers(name)[:1], np.nan, float) for name in _outdated(data, plan)}
+    # A third of the users, but never that of the first row.
+    users = rows.texts("user_id").codes
+    is_held = (users - users[0]) % 3 == 1
+    validation = rows[is_held]
+    ranker = alone = train_ranker(data, model, plan, rows[~is_held], validation)
+
+    if data.settings.co_watch and HISTORY in plan.features and HISTORY in earlier.columns:
+        ranker = with_co_watch(ranker, earlier)
+    blend = Blend(unknown=float(rows.numbers(RETRIEVAL_SCORE).min()))
+    if len(validation):
+        logits = np.log(ranker.expected(validation.columns, len(validation))) - ranker.spec.offset
+        terms = blend.terms(logits, validation.columns, ranker.co_watch)
+        weights = blend_weights(terms, validation.numbers(_LIST), validation.numbers(LABEL)).tolist()
+        blend = blend.model_copy(update=dict(zip(("retrieval", "co_watch", "ranker"), weights, strict=True)))
+    logger.info("Weights: retrieval %.2f, co-watch %.2f, ranker %.2f", blend.retrieval, blend.co_watch, blend.ranker)
+    ranker = replace(ranker if blend.co_watch else alone, spec=ranker.spec.model_copy(update={"blend": blend}))
+    return calibrated(ranker, rows)
+
+
+def with_co_watch(ranker: Ranker, watches: Samples) -> Ranker:
+    table = co_watch_table(watches, HISTORY)
+    return replace(ranker, co_watch=table, vocabularies=ranker.vocabularies | {CO_WATCHED: table.videos})
+
+
+def _against_retrieved(data: Dataset, retriever: Retriever) -> Samples:
+    """Each held-out watch that retrieval found, and some of the other candidates as negatives.
+
+    A watch that it missed is left out: the ranker would learn from it that a low retrieval score is a good sign.
+    """
+    settings, watches = data.settings.samples, data.shown.between(clock.BEGINNING, data.periods.test)
+    most = min(settings.max_rows // (settings.negatives + 1), _MOST_SCORES // len(retriever.videos.vectors))
+    watches = watches[data.last_watches.hold(watches)].at_most(most, data.settings.seed)
+    watches |= data.features(data.retrieval, watches) | {_LIST: np.arange(len(watches))}
+    videos, watched = data.replay.retrieve(retriever, watches, settings.candidates)
+    rate = min(settings.negatives / watched.shape[1], 1)
+    drawn = np.random.default_rng(data.settings.seed).random(watched.shape) < rate
+    chosen = (watched | drawn & (videos.codes >= 0)) & watched.any(axis=1, keepdims=True)
+    rows, positive = pair_up(watches, videos, chosen), watched[chosen]
+    seconds = np.where(positive, rows.numbers(SECONDS), 0)
+    return rows | {SECONDS: seconds, CLICKED: positive, WEIGHT: np.where(positive, 1, 1 / rate)}
+
+
+def _outdated(data: Dataset, plan: Plan) -> list[str]:
+    """The numbers that will be nothing like training's when served, because the log ended long ago."""
+    silence = timedelta(microseconds=data.periods.end - int(data.watches.times[-1]))
+    numbers = (name for name in plan.features if not data.definitions.dtype(name).startswith("text"))
+    if outdated := [name for name in numbers if _lifetime(data.definitions, name) < silence]:
+        logger.info(
+            "The last watch was %d days ago, so the ranker ignores %d features that expire", silence.days, len(outdated)
+        )
+    return outdated
+
+
+def _lifetime(definitions: Definitions, feature: str) -> timedelta:
+    lifetimes = [timedelta.max]
+    for name in definitions.needs([feature]):
+        view = definitions.view_of[name]
+        if isinstance(view, StoredView) and (window := view.features[name].window):
+            lifetimes.append(window)
+        elif isinstance(view, TransformView) and REQUEST_TIME in view.inputs:
+            lifetimes.append(_LONGEST_SILENCE)
+    return min(lifetimes)
