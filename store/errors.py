@@ -22,5 +22,5 @@ def needing_space() -> Iterator[None]:
     except Exception as error:
         is_full = any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
         if is_full and not isinstance(error, NextwatchError):
-            raise Unavailable(f"The disk is full ({error}). Free some space, and try again.") from error
+            raise Unavailable("The disk is full. Free space for the workspace or the temporary folder.") from error
         raise

@@ -1,6 +1,7 @@
 """What is particular to Redis and PostgreSQL. The rest of the store's tests run on them too."""
 
 import shutil
+import signal
 
 import pytest
 from helpers import T, event
@@ -137,3 +138,15 @@ def test_an_update_is_refused_if_redis_goes_back_in_the_middle_of_it(redis_serve
         writing.put([(HEAD_KEY, b"third")])
     with kv.reading() as reading:
         assert reading.get([HEAD_KEY]) != [b"third"]
+
+
+def test_a_read_gives_up_on_a_redis_that_hangs(redis_server):
+    from nextwatch.store.online.remote import Redis
+
+    kv = Redis(redis_server.url, "hanging", 0.05)
+    redis_server.process.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(Unavailable, match="Timeout"), kv.reading() as reading:
+            reading.get([b"a"])
+    finally:
+        redis_server.process.send_signal(signal.SIGCONT)

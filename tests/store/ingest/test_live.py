@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from servers import wait_until
 
-from nextwatch.store.errors import NextwatchError
+from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.ingest import LiveWriter
+from nextwatch.store.workspace import Workspace
 
 
 def row(user, **columns):
@@ -58,3 +59,13 @@ def test_a_row_is_read_the_same_whatever_is_in_its_batch(workspace):
     writer = LiveWriter(workspace)
     assert writer.write("events", rows).accepted == 3
     assert [writer.write("events", [alone]).duplicates for alone in rows] == [1, 1, 1]
+
+
+def test_a_write_does_not_wait_for_long_work_without_bound(tmp_path):
+    Workspace.create(tmp_path)
+    (tmp_path / "nextwatch.toml").write_text("[store]\nwrite_timeout_seconds = 0.05")
+    workspace = Workspace(tmp_path)
+    writer = LiveWriter(workspace)
+    with ThreadPoolExecutor(1) as pool, workspace.lock, pytest.raises(Unavailable, match="busy"):
+        pool.submit(writer.write, "events", [row("a")]).result()
+    assert writer.write("events", [row("a")]).accepted == 1
