@@ -57,12 +57,16 @@ def list_(context: typer.Context, json: options.Json = False) -> None:
 
 @app.command()
 def show(context: typer.Context, model: str, json: options.Json = False) -> None:
-    """Show a model's metrics and features."""
+    """Show a model's metrics, index and features."""
     registry = _registry(context)
     manifest = registry.manifest(model)
     if json:
-        return output.as_json(_summary(manifest, registry.live_id()) | {"settings": manifest.settings})
+        details = {"settings": manifest.settings, "index": manifest.index.model_dump()}
+        return output.as_json(_summary(manifest, registry.live_id()) | details)
     output.metrics(manifest.metrics)
+    efforts = {"users": manifest.index.users, "similar videos": manifest.index.similar}
+    recalls = (f"recall@{effort.count} {effort.recall:.3f} for {whom}" for whom, effort in efforts.items() if effort)
+    output.say("; ".join([f"\nIndex: {manifest.index.kind}", *recalls]))
     return output.table("What it reads", ["feature"], ([manifest.definitions.ref(f)] for f in manifest.features))
 
 

@@ -28,7 +28,7 @@ def atomic(path: Path) -> Iterator[Path]:
 def remove_drafts(folder: Path) -> None:
     """Delete what writers that died have left. Callers make sure that none is at work."""
     for draft in folder.rglob("*.draft"):
-        draft.unlink()
+        draft.unlink(missing_ok=True)
 
 
 def remove(folder: Path) -> None:
