@@ -1,6 +1,5 @@
 """Preparing each side's stores in a scratch folder, and running one work on one of them in a new process."""
 
-import json
 import shutil
 import sys
 import time
@@ -12,7 +11,7 @@ import aggregates
 import numpy as np
 import pandas as pd
 import workload
-from harness import processes, report, timing
+from harness import processes, timing, works
 
 HERE = Path(__file__).resolve().parent
 WRITING_WORKS = ("ingest", "freshness")
@@ -68,12 +67,10 @@ class Bench:
         return folder
 
     def _run(self, side: str, store: str, work: str, folder: Path, cap: float = np.inf) -> Result:
-        start, answers = time.monotonic(), folder / "answers.parquet"
+        answers = folder / "answers.parquet"
         answers.unlink(missing_ok=True)
         command = [self.peer_python if side == "stock" else sys.executable, HERE / f"{side}.py", work]
         with processes.redis(folder, save=work == "materialize") if store == "Redis" else nullcontext() as port:
-            processes.watch([*command, port] if port else command, folder, cap)
+            figures = works.measure(f"{side} {store} {work}", [*command, port] if port else command, folder, cap)
         (folder / f"{work}.done").touch()
-        figures = json.loads((folder / "figures.json").read_text())
-        report.progress(start, f"{side} {store} {work}", figures)
         return Result(store, figures, pd.read_parquet(answers) if answers.exists() else None)

@@ -126,18 +126,14 @@ def write(workspace: Workspace, batch: pd.DataFrame) -> None:
 
 
 def write_steadily() -> list[float]:
-    """When each write began, on a clock that processes share. A writer that falls behind does not pause."""
+    """When each write began, on a clock that processes share."""
     workspace, batches, began_at = Workspace(), live_batches(EVENTS_A_SECOND // WRITES_A_SECOND), []
     for batch in batches:
         batch.loc[0, "video_id"] = MARKER
     timing.settle()
-    start = time.monotonic()
-    for number, batch in enumerate(batches):
-        time.sleep(max(0, start + number / WRITES_A_SECOND - time.monotonic()))
+    for batch in timing.paced(batches, WRITES_A_SECOND, timing.TIMED_SECONDS):
         began_at.append(time.monotonic())
         write(workspace, batch)
-        if time.monotonic() > start + timing.TIMED_SECONDS:
-            break
     return began_at
 
 

@@ -4,8 +4,6 @@ A process does one, in the folder of its store. It leaves figures.json there, an
 got values that the other side must match.
 """
 
-import json
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -15,6 +13,7 @@ from typing import Any
 import pandas as pd
 from harness import timing
 from harness.timing import Figures
+from harness.works import Works
 
 DATA = Path.cwd().parent / "data"
 CHECKED_REQUESTS = 10
@@ -32,14 +31,9 @@ def requests(count: int | None = None) -> list[tuple[str, list[str]]]:
     return [(user, videos.tolist()) for user, videos in read("requests")[:count].itertuples(index=False)]
 
 
-class Side(ABC):
+class Side(Works, ABC):
     def __init__(self, redis_port: str | None = None) -> None:
         self.redis_port = redis_port
-
-    @classmethod
-    def main(cls) -> None:
-        work, *redis_port = sys.argv[1:]
-        Path("figures.json").write_text(json.dumps(getattr(cls(*redis_port), work)() or {}))
 
     @abstractmethod
     def prepare(self) -> None:

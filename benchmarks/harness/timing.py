@@ -3,7 +3,7 @@
 import gc
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,16 @@ def latencies(call: Callable[[Any], Any], requests: Sequence[Any]) -> Figures:
     settle()
     timed = each(call, requests[WARM_UP_CALLS:], TIMED_SECONDS)
     return summary(timed) | {"first_p50": np.median(first), "first_max": max(first)}
+
+
+def paced(items: Iterable[Any], a_second: float, seconds: float) -> Iterator[Any]:
+    """Each item when it is due, for this long. A taker that falls behind gets no pause."""
+    start = time.monotonic()
+    for number, item in enumerate(items):
+        time.sleep(max(0, start + number / a_second - time.monotonic()))
+        if time.monotonic() > start + seconds:
+            break
+        yield item
 
 
 def summary(seconds: Sequence[float]) -> Figures:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +20,8 @@ from synthetic import Site
 
 VIDEOS = 1_000_000
 LIVE_EVENTS = 400_000
+# Past this, half of the events have left the features' shortest window.
+DATA_LIFE_SECONDS = 12 * 3600
 CAPS = {"retriever.max_rounds": 2, "ranker.max_rounds": 3}
 
 
@@ -30,14 +33,19 @@ class Workload:
 
     def build(self, retrain: bool = False) -> Path:
         """The workspace, with a live model. Serve from a copy, so that it stays as it is."""
-        self.stage("data", self._write)
-        self.stage("imported", self._import)
-        self.stage("trained", self._train, again=retrain)
+        self.stage("data", self._write, time.time() - DATA_LIFE_SECONDS)
+        self.stage("imported", self._import, self.done_at("data"))
+        self.stage("trained", self._train, time.time() if retrain else self.done_at("imported"))
         return self.workspace
 
-    def stage(self, name: str, work: Callable[[], object], again: bool = False) -> None:
-        done = self.root / f"{name}.done"
-        if again or not done.exists():
+    def done_at(self, stage: str) -> float:
+        done = self.root / f"{stage}.done"
+        return done.stat().st_mtime if done.exists() else 0
+
+    def stage(self, name: str, work: Callable[[], object], since: float) -> None:
+        """Do the work, unless it has been done since that time."""
+        if self.done_at(name) < since:
+            done = self.root / f"{name}.done"
             done.unlink(missing_ok=True)
             start = time.monotonic()
             work()
@@ -59,6 +67,7 @@ class Workload:
             _nextwatch("-C", self.workspace, "import", table, self.data / f"{table}.parquet")
 
     def _train(self) -> None:
+        shutil.copy(resources.files("nextwatch.feature_repo") / "features.py", self.workspace / "feature_repo")
         _nextwatch("-C", self.workspace, "train", "--promote", *(f"--set={key}={cap}" for key, cap in CAPS.items()))
 
 
