@@ -2,11 +2,12 @@
 
 import os
 import threading
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from functools import cache
 from types import SimpleNamespace
-from typing import get_args
+from typing import TypeVar, get_args
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -17,6 +18,8 @@ from nextwatch.serving.http.probes import State
 from nextwatch.serving.http.schemas import Problem, Written
 from nextwatch.store import clock
 
+Label = TypeVar("Label")
+
 # prometheus_client reads this when it is imported.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -24,30 +27,38 @@ _CALL_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.025, 0.05, 0.1, 0.2
 _STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.025, 0.1, 0.5)
 
 
+class _Timings(Histogram):
+    def observe_all(self, seconds: list[float]) -> None:
+        """A request has a dozen timings, and `observe` takes 4 µs for each."""
+        self._sum.inc(sum(seconds))
+        for bucket, count in enumerate(np.bincount(np.searchsorted(self._upper_bounds, seconds)).tolist()):
+            self._buckets[bucket].inc(count)
+
+
 class Metrics:
+    """Calls are noted in memory, and counted in bulk by `publish`."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
-        self._calls = cache(self._counter("http_requests", "Calls, refused ones too", "endpoint", "status").labels)
-        self._seconds = cache(self._histogram("http_request", "Calls that succeeded", "endpoint", _CALL_BUCKETS).labels)
-        self._stages = cache(self._histogram("stage", "The scorer's stages", "stage", _STAGE_BUCKETS).labels)
+        self._calls = self._counter("http_requests", "Calls, refused ones too", "endpoint", "status")
+        self._seconds = self._timings("http_request", "Calls that succeeded", "endpoint", _CALL_BUCKETS)
+        self._stages = self._timings("stage", "The scorer's stages", "stage", _STAGE_BUCKETS)
         self._fallbacks = self._counter("fallbacks", "Answers given without a part", "part")
         self._rows = self._counter("rows", "Rows posted", "table", "outcome")
         self._logged = self._counter("feature_log_written", "Requests written to the feature log")
         self._dropped = self._counter("feature_log_dropped", "Requests that the feature log lost", "reason")
         self._buffered = self._summed("feature_log_buffered", "Requests waiting for the feature log")
-        self._workers = self._summed("workers", "Workers that are running")
         self._outdated = self._summed("workers_on_old_model", "Workers that could not load the live model")
-        self._noted, self._noting = Health(None, None, 0, {}, 0), threading.Lock()
-        self._workers.set(1)
+        self._summed("workers", "Workers that are running").set(1)
+        self._new_calls: deque[tuple[tuple[str, int], float]] = deque()
+        self._new_stages: deque[tuple[str, float]] = deque()
+        self._published, self._publishing = Health(None, None, 0, {}, 0), threading.Lock()
 
     def note_call(self, endpoint: str, status: int, seconds: float) -> None:
-        self._calls(endpoint, status).inc()
-        if status == 200:
-            self._seconds(endpoint).observe(seconds)
+        self._new_calls.append(((endpoint, status), seconds))
 
     def note_answer(self, answer: Recommendation) -> None:
-        for stage, seconds in answer.seconds.items():
-            self._stages(stage).observe(seconds)
+        self._new_stages.extend(answer.seconds.items())
         for part in answer.degraded:
             self._fallbacks.labels(part).inc()
 
@@ -55,10 +66,16 @@ class Metrics:
         for outcome in ("accepted", "duplicates", "rejected"):
             self._rows.labels(table, outcome).inc(getattr(written, outcome))
 
-    def note_health(self, read: Callable[[], Health]) -> None:
-        with self._noting:
-            before, health = self._noted, read()
-            self._noted = health
+    def publish(self, read_health: Callable[[], Health]) -> None:
+        with self._publishing:
+            for (endpoint, status), seconds in _take(self._new_calls).items():
+                self._calls.labels(endpoint, status).inc(len(seconds))
+                if status == 200:
+                    self._seconds.labels(endpoint).observe_all(seconds)
+            for stage, seconds in _take(self._new_stages).items():
+                self._stages.labels(stage).observe_all(seconds)
+            before, health = self._published, read_health()
+            self._published = health
             self._logged.inc(health.logged - before.logged)
             for reason, count in health.dropped.items():
                 self._dropped.labels(reason).inc(count - before.dropped.get(reason, 0))
@@ -76,8 +93,17 @@ class Metrics:
     def _summed(self, name: str, text: str) -> Gauge:
         return Gauge(f"nextwatch_{name}", text, registry=self._registry, multiprocess_mode="livesum")
 
-    def _histogram(self, name: str, text: str, label: str, buckets: tuple[float, ...]) -> Histogram:
-        return Histogram(f"nextwatch_{name}_seconds", text, [label], registry=self._registry, buckets=buckets)
+    def _timings(self, name: str, text: str, label: str, buckets: tuple[float, ...]) -> _Timings:
+        return _Timings(f"nextwatch_{name}_seconds", text, [label], registry=self._registry, buckets=buckets)
+
+
+def _take(noted: deque[tuple[Label, float]]) -> dict[Label, list[float]]:
+    """Other threads may go on adding."""
+    taken = defaultdict(list)
+    for _ in range(len(noted)):
+        label, seconds = noted.popleft()
+        taken[label].append(seconds)
+    return taken
 
 
 def _of_workspace(state: State, audit: AuditReport | None) -> Iterator[Metric]:

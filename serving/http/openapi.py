@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from functools import cache
-from importlib import resources
-from importlib.metadata import version
+from importlib.metadata import distribution, version
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -81,7 +81,8 @@ def _operation(endpoint: Endpoint, content: dict[type, Any]) -> dict[str, Any]:
 
 
 def _asset(name: str) -> bytes:
-    return (resources.files("fastapi_offline") / "static" / name).read_bytes()
+    """Without importing the package, which would import FastAPI."""
+    return Path(str(distribution("fastapi-offline").locate_file(f"fastapi_offline/static/{name}"))).read_bytes()
 
 
 def _page(path: str, make: Callable[[], Reply]) -> Endpoint:

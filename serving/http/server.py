@@ -88,6 +88,7 @@ def _listen(host: str, port: int, keys: Keys) -> tuple[socket.socket, bool]:
             )
         return socket.create_server(address, family=family, backlog=processes.BACKLOG), is_public
     except (OSError, UnicodeError) as error:
+        cause = str(error).partition(" (while")[0]
         raise NextwatchError(
-            f"Cannot listen on port {port} of {host}: {error}. Choose another with --port or --host."
+            f"Cannot listen on port {port} of {host}: {cause}. Choose another with --port or --host."
         ) from error

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from contextlib import suppress
 
 from nextwatch.serving.audit import last_report
 from nextwatch.serving.http.loader import Loader
@@ -14,7 +13,7 @@ from nextwatch.serving.http.writer import Submit
 from nextwatch.store.errors import Unavailable
 from nextwatch.store.workspace import Workspace
 
-_WATCH_SECONDS = 1
+_TICK_SECONDS = 1
 # A worker takes no calls until it has tried to load the model, or for this long, so that they go to the others.
 _START_SECONDS = 30
 
@@ -31,7 +30,8 @@ class Worker:
         self._tried, self._stopping = threading.Event(), threading.Event()
 
     async def start(self) -> None:
-        threading.Thread(target=self._watch, name="watch", daemon=True).start()
+        for loop in (self._load, self._publish):
+            threading.Thread(target=loop, name=loop.__name__.lstrip("_"), daemon=True).start()
         await asyncio.to_thread(self._tried.wait, _START_SECONDS)
 
     async def stop(self) -> None:
@@ -46,14 +46,26 @@ class Worker:
 
     async def scrape(self) -> bytes:
         state = await self.state()
-        self.metrics.note_health(self.loader.health)
-        return await self._scraping.run(lambda: self.metrics.render(state, last_report(self._workspace)))
 
-    def _watch(self) -> None:
-        """Load the first model before a call needs it, and publish the counts that another worker may be asked for."""
+        def render() -> bytes:
+            self.metrics.publish(self.loader.health)
+            return self.metrics.render(state, last_report(self._workspace))
+
+        return await self._scraping.run(render)
+
+    def _load(self) -> None:
+        """So that the first model is there before a call needs it."""
         while not self._stopping.is_set():
-            with suppress(Unavailable):
+            try:
                 self.loader.get()
-            self._tried.set()
-            self.metrics.note_health(self.loader.health)
-            self._stopping.wait(_WATCH_SECONDS)
+                return
+            except Unavailable:
+                pass
+            finally:
+                self._tried.set()
+            self._stopping.wait(_TICK_SECONDS)
+
+    def _publish(self) -> None:
+        """Another worker may be asked for this one's counts."""
+        while not self._stopping.wait(_TICK_SECONDS):
+            self.metrics.publish(self.loader.health)

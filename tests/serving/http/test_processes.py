@@ -103,6 +103,7 @@ def test_workers_share_keys_and_metrics_are_replaced_and_drain_when_stopped(trai
         assert [ask(spare) for _ in range(4)] == [401] * 4
         assert [bool(key["revoked_at"]) for key in keys(trained, "list")["keys"]] == [False, True]
         wait_until(lambda: scrape(client)["feature_log_written_total"] == 6)
+        assert scrape(client)["stage_seconds_count ranker"] == 6
 
         for child in (first, *children("writer")):
             os.kill(child, signal.SIGKILL)
