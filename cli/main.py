@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nextwatch.cli import check, content, data, demo, keys, models, output, predictions, serve, upkeep
+from nextwatch.cli import check, content, data, demo, evaluate, keys, models, output, predictions, serve, upkeep
 
 _USAGE_ERROR = 2
 
@@ -37,6 +37,8 @@ for command in (
     check.check,
     content.embed,
     models.train,
+    evaluate.evaluate,
+    evaluate.vectors,
     predictions.recommend,
     predictions.score,
     serve.serve,

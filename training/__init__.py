@@ -1,17 +1,19 @@
 """Samples, models and evaluation."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nextwatch.training.evaluation import evaluate
     from nextwatch.training.pipeline import train
 
-__all__ = ["train"]
+__all__ = ["evaluate", "train"]
+
+_MODULES = {"evaluate": "evaluation", "train": "pipeline"}
 
 
 def __getattr__(name: str) -> Any:
-    """`train` loads torch, which the rest of the package should not have to wait for."""
-    if name != "train":
+    """These load torch, which the rest of the package should not have to wait for."""
+    if name not in _MODULES:
         raise AttributeError(name)
-    from nextwatch.training.pipeline import train
-
-    return train
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

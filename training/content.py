@@ -42,7 +42,7 @@ class Described:
             return None
         inputs = describe_inputs(SERVICE, definitions, known)
         vocabularies = {
-            vocabulary: frequent_terms([known[name][watched]], 1, _MOST_TERMS)
+            vocabulary: frequent_terms([known[name][watched]], 1, _MOST_TERMS)  # type: ignore[list-item]
             for name, vocabulary in inputs.texts.items()
         }
         return cls(inputs, vocabularies, inputs.encode(known, len(watched), vocabularies))

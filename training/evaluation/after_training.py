@@ -7,8 +7,8 @@ from nextwatch.store.clock import BEGINNING
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training import metrics
-from nextwatch.training.candidates import pair_up
 from nextwatch.training.dataset import Dataset
+from nextwatch.training.evaluation import lists
 from nextwatch.training.ranking import LABEL, ranking_samples, with_ranking_features
 from nextwatch.training.samples import CLICKED, SECONDS, Samples
 
@@ -28,20 +28,17 @@ def next_watch(
     table = {}
     for name, retriever in retrievers.items():
         videos, watched = data.replay.retrieve(retriever, watches, _CANDIDATES)
-        table[name] = metrics.rank_metrics(_ranks(watched), watches.numbers(SECONDS))
+        table[name] = metrics.rank_metrics(lists.ranks(watches, videos), watches.numbers(SECONDS))
     if ranker:
+
+        def expected(pairs: Samples) -> NDArray[np.float64]:
+            return ranker.expected(with_ranking_features(data, plan, retriever, pairs).columns, len(pairs))
+
         # Reordering cannot help a watch that was not retrieved.
-        chosen = (videos.codes >= 0) & watched.any(axis=1, keepdims=True)
-        rows = with_ranking_features(data, plan, retriever, pair_up(watches, videos, chosen))
-        scores = np.full(chosen.shape, -np.inf)
-        scores[chosen] = ranker.expected(rows.columns, len(rows))
-        reordered = np.take_along_axis(watched, np.argsort(-scores, kind="stable"), 1)
-        table["both_stages"] = metrics.rank_metrics(_ranks(reordered), watches.numbers(SECONDS))
+        found, ranks = watched.any(axis=1), np.full(len(watches), np.inf)
+        ranks[found] = lists.ranks(watches[found], lists.reordered(watches[found], videos[found], expected))
+        table["both_stages"] = metrics.rank_metrics(ranks, watches.numbers(SECONDS))
     return table
-
-
-def _ranks(watched: NDArray[np.bool_]) -> NDArray[np.float64]:
-    return np.where(watched.any(axis=1), watched.argmax(axis=1), np.inf)
 
 
 def impressions(data: Dataset, plan: Plan, retriever: Retriever, ranker: Ranker) -> Table:
