@@ -25,14 +25,17 @@ class Chart:
         self._tops: dict[int | None, tuple[Rows, float]] = {}
 
     def update(self, rows: Rows, keys: Keys) -> None:
+        """Give distinct rows new keys."""
         self._keys = with_room(self._keys, self._catalogue.size, np.nan)
         self._keys[rows] = keys
+        is_given = np.zeros(len(self._keys), bool)
+        is_given[rows] = True
         rows, tops = rows[keys == keys], {}
         languages = self._catalogue.values("language").array[rows]
-        for language in {None, *self._tops, *np.unique(languages[languages >= 0]).tolist()}:
+        for language in {None, *self._tops, *np.flatnonzero(np.bincount(languages + 1)[1:]).tolist()}:
             top, floor = self._tops.get(language, (rows[:0], -np.inf))
             rising = rows if language is None else rows[languages == language]
-            top, floor = self._cut(np.union1d(top, rising), _DEPTH, language, floor)
+            top, floor = self._cut(np.append(top[~is_given[top]], rising), _DEPTH, language, floor)
             # If many have sunk, others that are not listed may now be ahead of them.
             is_thin = len(top) < _DEPTH // 2 and floor > -np.inf
             tops[language] = self._cut(self._everything(), _DEPTH, language) if is_thin else (top, floor)

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
 from time import monotonic, perf_counter
 from typing import Any, TypeVar
 
@@ -56,28 +57,33 @@ class Deadline:
     def run(self, work: Callable[[Attempt], Result]) -> Result:
         end, blamed = monotonic() + self._seconds, set[str]()
         running: dict[Future[Result], Attempt] = {}
+        ended: SimpleQueue[Future[Result]] = SimpleQueue()
         tried, has_paused = None, False
-        while (left := end - monotonic()) > self._seconds / 7:
-            if (without := self._out() | blamed) != tried:
-                attempt, tried = Attempt(without), without
-                running[latest := self._threads.submit(work, attempt)] = attempt
-            done = wait(running, left / 2, FIRST_COMPLETED).done
-            if not done and not has_paused and monotonic() > end - left / 2 + _PAUSE_SECONDS:
-                # The whole process stood still, which is no part's fault. The time starts again, once.
-                end, has_paused = monotonic() + self._seconds, True
-            elif not done and attempt.part:
-                blamed.add(attempt.part)
-                self._note_stuck(latest, attempt.part)
-            for future in done:
+        try:
+            while (left := end - monotonic()) > self._seconds / 7:
+                if (without := self._out() | blamed) != tried:
+                    attempt, tried = Attempt(without), without
+                    running[latest := self._threads.submit(work, attempt)] = attempt
+                    latest.add_done_callback(ended.put)
+                try:
+                    future = ended.get(timeout=left / 2)
+                except Empty:
+                    if not has_paused and monotonic() > end - left / 2 + _PAUSE_SECONDS:
+                        # The whole process stood still, which is no part's fault. The time starts again, once.
+                        end, has_paused = monotonic() + self._seconds, True
+                    elif part := attempt.part:
+                        blamed.add(part)
+                        self._note_stuck(latest, part)
+                    continue
                 if (error := future.exception()) is None:
                     return future.result()
-                part = running.pop(future).part
-                if part is None or _is_callers(error):
+                if (part := running[future].part) is None or _is_callers(error):
                     raise error
                 blamed.add(part)
                 self._note_failure(part, error)
-        for future in running:
-            future.cancel()
+        finally:
+            for future in running:
+                future.cancel()
         return work(Attempt(_ALL_THAT_CAN_STALL | blamed))
 
     def close(self) -> None:

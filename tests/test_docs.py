@@ -32,7 +32,7 @@ def beside_site(trained, tmp_path, monkeypatch):
 
 
 def test_the_declarations_apply(workspace):
-    declarations = [*examples("README.md"), *examples("docs/features.md")[:-1]]
+    declarations = [*examples("README.md"), *examples("docs/features.md")[:-1], *examples("docs/content.md")]
     with (workspace.feature_repo / "features.py").open("a") as features:
         features.write("\n".join(["from nextwatch.store.declare import Mean", *declarations]))
     rated = {"video_id": ["v"], "rated_at": [datetime(2024, 3, 4, tzinfo=UTC)], "quality": [0.5]}
@@ -42,7 +42,7 @@ def test_the_declarations_apply(workspace):
     assert declared <= registry.current(workspace.database).view_of.keys()
 
 
-@pytest.mark.parametrize("page", ["features", "training", "serving", "importing", "simulator"])
+@pytest.mark.parametrize("page", ["features", "training", "serving", "evaluating", "importing", "simulator"])
 def test_the_programs_run(page, beside_site, tmp_path):
     (tmp_path / "logs").mkdir()
     with pa.output_stream(tmp_path / "logs/1.csv.gz") as log:

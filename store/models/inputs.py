@@ -34,9 +34,11 @@ class Inputs(Spec):
     def encode(self, columns: Columns, rows: int, vocabularies: dict[str, Vocabulary]) -> Batch:
         numbers = np.empty((rows, sum(self.numbers.values())), np.float32)
         start = 0
-        for name, width in self.numbers.items():
-            numbers[:, start : start + width] = np.asarray(columns[name]).reshape(-1, width)
-            start += width
+        # A number too large for a float32 becomes infinite, which every model holds to the range it has seen.
+        with np.errstate(over="ignore"):
+            for name, width in self.numbers.items():
+                numbers[:, start : start + width] = np.asarray(columns[name]).reshape(-1, width)
+                start += width
         batch: Batch = {NUMBERS: numbers}
         for name, vocabulary in self.texts.items():
             texts = columns[name]
