@@ -1,3 +1,4 @@
+import json
 from dataclasses import asdict
 from datetime import timedelta
 
@@ -5,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import DAY, HOUR, SECOND, T, event
+from typer.testing import CliRunner
 
 from nextwatch import serving
+from nextwatch.cli.main import app
 from nextwatch.store import duck
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
@@ -137,3 +140,18 @@ def test_an_interval_holds_the_truth_about_95_times_in_100():
     draws = np.random.default_rng(0).random((400, 300)) < 0.2
     assert 0.92 < np.mean([(e := Estimate.of(1.0 * users)).low <= 0.2 <= e.high for users in draws]) < 0.98
     assert Estimate.of(np.zeros(30)) == Estimate(0, 0, 0.1)
+
+
+def test_the_commands(known, tmp_path):
+    def run(*arguments):
+        return CliRunner().invoke(app, ["-C", str(known.root), *arguments], catch_exceptions=False).stdout
+
+    result = json.loads(
+        run("evaluate", "-k", "2", "--set", "retriever.name=popular", "--set=ranker.name=none", "--json")
+    )
+    assert (result["on"], result["k"], result["ranker"]) == ("last", 2, "none")
+    assert result["slices"]["all"]["metrics"]["popular"]["recall"].keys() == {"value", "low", "high"}
+    import_rows(known, "events", watches(T + DAY, s="b"))
+    assert "1.000 (0.000 to 1.000)" in run("evaluate")
+    run("vectors", "users", "--out", str(tmp_path / "users.parquet"))
+    assert pd.read_parquet(tmp_path / "users.parquet").user_id.tolist() == list("pqrs")

@@ -8,7 +8,7 @@ from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training import metrics
 from nextwatch.training.dataset import Dataset
-from nextwatch.training.evaluation import lists
+from nextwatch.training.evaluation import held_out, lists
 from nextwatch.training.ranking import LABEL, ranking_samples, with_ranking_features
 from nextwatch.training.samples import CLICKED, SECONDS, Samples
 
@@ -25,6 +25,9 @@ def next_watch(
     watches = watches.between(data.periods.test, data.periods.end).at_most(_WATCHES, data.settings.seed)
     if not len(watches):
         return {}
+    if data.has_impressions:
+        watches = held_out.requests_for(watches, data.shown, data.settings.samples.attribution_seconds)
+        watches |= data.features(data.retrieval, watches)
     table = {}
     for name, retriever in retrievers.items():
         videos, watched = data.replay.retrieve(retriever, watches, _CANDIDATES)

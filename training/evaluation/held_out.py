@@ -48,7 +48,7 @@ def requests_for(watches: Samples, impressions: Samples, attribution_seconds: in
     gap = watched - shown[last]
     was_shown = (gap.real == 0) & (gap.imag <= attribution_seconds * SECOND)
     parts = watches[~was_shown], impressions[order[last[was_shown]]]
-    names = [name for name in watches.columns if not name.startswith("_")]
+    names = [name for name in watches.columns if name in impressions.columns]
     requests = Samples({name: columns.concatenate([part.columns[name] for part in parts]) for name in names})
     return requests[requests.times.argsort(kind="stable")]
 

@@ -82,7 +82,14 @@ def evaluate(
                 f"The log has no watch after those that {manifest.id} learned from. Import later events, "
                 "or train with --until and name that model with --model, or use `--on last`."
             )
-    return _on_last(store, TrainSettings.parse(store.models.manifest(model).settings) if model else training, options)
+    if model:
+        training = TrainSettings.parse(_given(store.models.manifest(model).settings))
+    return _on_last(store, training, options)
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    """None stood for a default, which may since have become a value."""
+    return {key: _given(own) if isinstance(own, dict) else own for key, own in settings.items() if own is not None}
 
 
 def _now(store: FeatureStore, definitions: Definitions) -> _Past:
@@ -126,7 +133,6 @@ def _judge(
     shown: dict[str, Any] = {}
     step = _CHUNK_PAIRS // count + 1
     for start in range(0, len(requests), step):
-        logger.info("Judged %s of %s watches", f"{start:,}", f"{len(requests):,}")
         bare = requests[start : start + step]
         asked = model.with_users(bare)
         found = {
@@ -138,6 +144,7 @@ def _judge(
         for name, own in found.items():
             ranks[name] = np.append(ranks.get(name, []), lists.ranks(asked, own))
             shown[name] = np.union1d(shown.get(name, []), own[:, : options.k].codes_in(videos))
+        logger.info("Judged %s of %s watches", f"{start + len(bare):,}", f"{len(requests):,}")
 
     counts = np.bincount(learned.texts("video_id").codes_in(videos) + 1, minlength=len(videos) + 1)[1:]
     masks, users = slice_masks(counts, requests.texts("video_id").codes_in(videos)), requests.texts("user_id").codes
