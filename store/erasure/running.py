@@ -91,14 +91,16 @@ def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> dict
             rewriting.draft(log.files(_TABLES))
             replacing.close()
 
-            versions = _versions(workspace) if is_resumed or any(rewriting.counts.values()) else []
+            is_known = is_resumed or any(rewriting.counts.values())
+            versions = _versions(workspace) if is_known else []
             revised = {version.version: names for version in versions if (names := reach.revised(version))}
             erasure = tombstones.Erasure(commit.stamp, commit.position)
             tombstones.load(workspace.data).adding(order.user_ids, erasure, revised).save(workspace.data)
             log.record_erasure(commit)
             # After a crash, the state may have been built from files of which only some were rewritten.
             head = workspace.online.head()
-            workspace.online.erase(order.user_ids, rebuild=is_resumed or bool(head and head.definitions in revised))
+            rebuild = is_resumed or bool(head and head.definitions in revised)
+            workspace.online.erase(order.user_ids if is_known else [], rebuild=rebuild)
 
             log.clear_derived()
             files.remove_drafts(workspace.rejected)

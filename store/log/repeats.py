@@ -5,7 +5,6 @@ small file beside the log names the rows: events by their place in the import, a
 `_sequence`, with the columns that were repeated.
 """
 
-import uuid
 from collections.abc import Collection
 from pathlib import Path
 
@@ -31,14 +30,17 @@ class Repeats:
             same = [f"if(old.{duck.name(c)} = new.{duck.name(c)}, {duck.text(c)}, NULL)" for c in sorted(shared)]
             found = f"""SELECT DISTINCT _number, list_filter([{", ".join(same)}]::VARCHAR[], lambda c: c IS NOT NULL)
                         AS _columns FROM {old} old JOIN {rows} new USING ({ID_COLUMN[table]})"""
-        (count,) = duck.row(db, f"CREATE OR REPLACE TEMP TABLE repeated AS {found} ORDER BY _number")
-        if count and count != unless:
-            with files.atomic(self._folder / segment.stem / f"{by}-{uuid.uuid4().hex[:12]}.parquet") as draft:
-                write_segment(db, "FROM repeated", draft)
+        (count,) = duck.row(db, f"CREATE OR REPLACE TEMP TABLE repeated AS {found}")
+        # One file for all live writes, since a client may well send its user's profile at every visit.
+        path = self._folder / segment.stem / f"{by}.parquet"
+        known = f"({Pieces([path], {}).select(db, table)})" if path.exists() else "(FROM repeated LIMIT 0)"
+        if count != unless and db.execute(f"FROM repeated EXCEPT FROM {known} LIMIT 1").fetchall():
+            with files.atomic(path) as draft:
+                write_segment(db, f"FROM repeated UNION FROM {known} ORDER BY _number", draft)
 
     def rows(self, db: duck.Connection, table: Table, segment: Path, undone: Collection[int]) -> str | None:
         """A query, without `_position`, of what writes that still stand have repeated of an import."""
-        notes = [p for p in self._folder.glob(f"{segment.stem}/*.parquet") if int(p.name.split("-")[0]) not in undone]
+        notes = [p for p in self._folder.glob(f"{segment.stem}/*.parquet") if int(p.stem) not in undone]
         if not notes:
             return None
         old, noted = _numbered(db, table, segment), f"({Pieces(notes, {}).select(db, table)})"

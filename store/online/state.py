@@ -76,8 +76,10 @@ class OnlineState:
                 theirs = [view for view in views if view.view.keys[0].name == "user_id"]
                 kv.put((key, b"") for view in theirs for key in view.keys(user_ids))
                 materialize.advance(kv, head, memo, self._log, self._log.commits(after=head.position))
-                forgetting.forget_unused(kv, views, memo.vocabulary)
-        self._kv.scrub()
+                if user_ids:
+                    forgetting.forget_unused(kv, views, memo.vocabulary)
+        if user_ids:
+            self._kv.scrub()
 
     def _read(self, use: Callable[[Snapshot], Result]) -> Result:
         while True:

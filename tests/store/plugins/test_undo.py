@@ -58,7 +58,9 @@ def test_rows_that_were_sent_again_stay_as_an_import_of_their_own(site):
 
 def test_of_a_catalogue_row_only_what_was_sent_again_stays(site):
     site.add(*({"video_id": video, "channel_id": "c", "language": "en"} for video in "vw"), table="videos")
-    site.add({"video_id": "v", "channel_id": "c"}, table="videos", live=True)
+    for _ in range(2):
+        site.add({"video_id": "v", "channel_id": "c"}, table="videos", live=True)
+    assert len(list(site.workspace.data.glob("repeats/*/*"))) == 1
     assert undo_import(site.workspace, 1) == 1
     features = ["video_attributes:channel", "video_attributes:spoken_language"]
     values = site.both(features, [{"video_id": "v"}, {"video_id": "w"}], site.now + HOUR)
