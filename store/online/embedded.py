@@ -54,7 +54,10 @@ class _Handle:
             # LMDB would leave it sparse, and on a full disk a reader that touched a hole would be killed.
             with files.atomic(readers) as draft:
                 draft.write_bytes(bytes(64 * (_READERS + 2)))
-        self.environment = lmdb.open(str(folder), map_size=_MAP_BYTES, sync=sync, readahead=False, max_readers=_READERS)
+        # Reading ahead warms a cold store ten times as fast, but in one that outgrows memory it evicts what is in use.
+        size = sum(path.stat().st_size for path in folder.glob("data.mdb"))
+        fits = size < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2
+        self.environment = lmdb.open(str(folder), map_size=_MAP_BYTES, sync=sync, readahead=fits, max_readers=_READERS)
         self.environment.reader_check()
         self.identity = _identity(f"{folder}/data.mdb")
 
