@@ -40,9 +40,7 @@ def search(videos: Vectors, sketch: Sketch, effort: Effort, query: Vectors, coun
         probes = math.ceil(reach * effort.probes / effort.count)
         rows = sketch.shortlist(query, longest - max(effort.count - count, 0), probes)
         if len(rows) >= count:
-            # Equal scores then come in the same order as from an exact search.
-            rows.sort()
-            return rows[nearest(videos.take(rows, axis=0), query, count)]
+            return rows[np.argsort(np.vecdot(videos.take(rows, axis=0), -query))[:count]]
         reach *= 2
     return nearest(videos, query, count)
 

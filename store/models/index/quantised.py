@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import faiss
 import numpy as np
+from numpy.typing import NDArray
 
 from nextwatch.store.models.index.approximate import depth_for
 from nextwatch.store.models.index.exact import Effort, Files, Rows, Vectors
@@ -30,13 +31,13 @@ class Quantised:
 
     @classmethod
     def build(cls, videos: Vectors, users: Vectors, random: np.random.Generator) -> Self:
-        width, cells = videos.shape[1], max(min(2 * math.isqrt(len(videos)), len(videos) // _TRAINING_VIDEOS_A_CELL), 1)
+        width, cells = videos.shape[1], max(min(math.isqrt(len(videos)), len(videos) // _TRAINING_VIDEOS_A_CELL), 1)
         projection = _whitening(users, random)
         points = _placed(videos, projection)
         # Cells are made by distance, so that their centres are means, and then probed by inner product.
         index = faiss.IndexIVFPQFastScan(faiss.IndexFlatL2(width), width, cells, width, 4, faiss.METRIC_INNER_PRODUCT)
         index.by_residual, index.cp.spherical, index.cp.niter = True, False, _TRAINING_ROUNDS
-        index.train(random.choice(points, cells * _TRAINING_VIDEOS_A_CELL, replace=False))
+        index.train(random.choice(points, cells * _TRAINING_VIDEOS_A_CELL, p=_prominence(videos, users)))
         index.add(points)
         index.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
         return cls(index, projection)
@@ -81,6 +82,17 @@ def _whitening(users: Vectors, random: np.random.Generator) -> Vectors:
     # A rotation shares the variance out, since every dimension gets the same four bits.
     rotation = np.linalg.qr(random.standard_normal((width, width)))[0]
     return (directions / np.sqrt(strengths) @ rotation).astype(np.float32)
+
+
+def _prominence(videos: Vectors, users: Vectors) -> NDArray[np.float64]:
+    """Shares that favour the videos that score high for some users: about half goes to the best tenth.
+
+    Most of a long tail is never near the top. Cells and codes that were fitted to it would serve the rest badly.
+    """
+    spreads = np.sqrt(np.vecdot(videos @ np.cov(users.T, dtype=np.float32), videos).clip(0))
+    shares = np.empty(len(videos))
+    shares[np.argsort(-(videos @ users.mean(axis=0) + 3 * spreads))] = 1 / (np.arange(len(videos)) + len(videos) / 50)
+    return shares / shares.sum()
 
 
 def _placed(videos: Vectors, projection: Vectors) -> Vectors:
