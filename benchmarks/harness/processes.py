@@ -37,6 +37,15 @@ def copy(source: Path, target: Path) -> Path:
     return shutil.copytree(source, target)
 
 
+def cached(folder: Path) -> Path:
+    """Read its files once, as those of a running service would be in the system's cache."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            while file.read(2**24):
+                pass
+    return folder
+
+
 @contextmanager
 def started(command: Command, folder: Path, log: str = "output.log") -> Iterator[subprocess.Popen]:
     """A process in `folder` that ends with the block. If it has failed by then, so does the benchmark."""

@@ -2,9 +2,11 @@
 
 import hashlib
 import mmap
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import quote, unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.definitions import Definitions, Spec
 from nextwatch.store.features.fit import Embedding, Fit
+from nextwatch.store.models import runtimes
 from nextwatch.store.models.blend import CO_WATCHED, CoWatch
 from nextwatch.store.models.index import Files, Index, IndexSpec, mapped, open_index
 from nextwatch.store.models.stages import Content, Ranker, Retriever, StageSpec
@@ -68,17 +71,15 @@ class Bundle:
     index: Index
 
     def save(self, folder: Path, model_id: str) -> Manifest:
-        contents: Files = {
-            **self.index.files(),
-            "videos.npy": self.retriever.videos.vectors,
-            _file("retriever", self.retriever.spec): self.retriever.model,
-        }
-        if described := self.retriever.content:
-            contents[_file("content", described.spec)] = described.model
-        if self.ranker:
-            contents[_file("ranker", self.ranker.spec)] = self.ranker.model
-            if self.ranker.co_watch:
-                contents[_CO_WATCH] = self.ranker.co_watch.neighbours
+        contents: Files = {**self.index.files(), "videos.npy": self.retriever.videos.vectors}
+        stages = {"retriever": self.retriever, "content": self.retriever.content, "ranker": self.ranker}
+        for role, stage in stages.items():
+            if stage:
+                contents[f"{role}.{stage.spec.format}"], tables = runtimes.detach_tables(stage.spec.format, stage.model)
+                for name, table in (stage.tables | tables).items():
+                    contents[f"{role}.{quote(name, safe='')}.npy"] = table
+        if self.ranker and self.ranker.co_watch:
+            contents[_CO_WATCH] = self.ranker.co_watch.neighbours
         for name, content in contents.items():
             _write(folder / name, content)
         checksums = {name: _checksum(folder / name) for name in contents}
@@ -96,23 +97,20 @@ class Bundle:
                 return path
             raise NextwatchError(f"{path} is missing or damaged. Restore it, or promote or train another model.")
 
-        def read(name: str) -> bytes:
-            return checked(name).read_bytes()
+        def stage(role: str, spec: StageSpec) -> dict[str, Any]:
+            stored = (re.fullmatch(rf"{role}\.(.+)\.npy", name) for name in manifest.checksums)
+            tables = {unquote(match[1]): mapped(checked(match[0])) for match in stored if match}
+            model = checked(f"{role}.{spec.format}").read_bytes()
+            return {"spec": spec, "model": model, "vocabularies": fit.vocabularies, "tables": tables}
 
         vectors = mapped(checked("videos.npy"))
         videos = Embedding(fit.vocabularies[RETRIEVABLE], vectors)
-        first, second = manifest.retriever, manifest.ranker
-        third = manifest.content
-        content = Content(third, read(_file("content", third)), fit.vocabularies) if third else None
-        retriever = Retriever(first, read(_file("retriever", first)), fit.vocabularies, videos, content)
+        content = Content(**stage("content", manifest.content)) if manifest.content else None
+        retriever = Retriever(**stage("retriever", manifest.retriever), videos=videos, content=content)
         has_table = _CO_WATCH in manifest.checksums
         table = CoWatch(fit.vocabularies[CO_WATCHED], mapped(checked(_CO_WATCH))) if has_table else None
-        ranker = Ranker(second, read(_file("ranker", second)), fit.vocabularies, table) if second else None
+        ranker = Ranker(**stage("ranker", manifest.ranker), co_watch=table) if manifest.ranker else None
         return cls(manifest, fit, retriever, ranker, open_index(vectors, manifest.index, checked))
-
-
-def _file(stage: str, spec: StageSpec) -> str:
-    return f"{stage}.{spec.format}"
 
 
 def _write(path: Path, content: bytes | NDArray[Any]) -> None:

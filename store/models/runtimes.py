@@ -15,9 +15,29 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 Format = Literal["onnx", "lightgbm"]
 Predict = Callable[[Batch], NDArray[Any]]
 
+_LARGE_TABLE_BYTES = 2**24
+
 
 def load(format: Format, content: bytes) -> Predict:
     return _load_onnx(content) if format == "onnx" else _load_lightgbm(content)
+
+
+def detach_tables(format: Format, content: bytes) -> tuple[bytes, Batch]:
+    """The model with its large weights made inputs, and those weights by name, to pass with every batch.
+
+    ONNX Runtime uses an input where it lies. It would copy a weight into each worker, and stall it meanwhile.
+    """
+    if format != "onnx" or len(content) < _LARGE_TABLE_BYTES:
+        return content, {}
+    import onnx
+
+    model, tables = onnx.load_from_string(content), {}
+    for place, weight in reversed(list(enumerate(model.graph.initializer))):
+        if (table := onnx.numpy_helper.to_array(weight)).nbytes >= _LARGE_TABLE_BYTES:
+            tables[weight.name] = table
+            model.graph.input.append(onnx.helper.make_tensor_value_info(weight.name, weight.data_type, table.shape))
+            del model.graph.initializer[place]
+    return model.SerializeToString(), tables
 
 
 def _load_onnx(content: bytes) -> Predict:

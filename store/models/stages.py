@@ -1,7 +1,7 @@
 """The two trained stages, in the form in which they are evaluated, stored and served."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models import runtimes
 from nextwatch.store.models.blend import Blend, CoWatch
-from nextwatch.store.models.inputs import Inputs
+from nextwatch.store.models.inputs import Batch, Inputs
 
 _CHUNK_ROWS = 8192
 
@@ -34,14 +34,16 @@ class _Stage:
     spec: StageSpec
     model: bytes
     vocabularies: dict[str, Vocabulary]
+    # The weights that a stored model takes as inputs.
+    tables: Batch = field(default_factory=dict, kw_only=True)
 
     @cached_property
     def _predict(self) -> runtimes.Predict:
         return runtimes.load(self.spec.format, self.model)
 
     def _run(self, features: Columns, rows: int) -> NDArray[Any]:
-        encode = self.spec.inputs.encode
-        results = [self._predict(encode(part, size, self.vocabularies)) for part, size in _chunks(features, rows)]
+        batches = (self.spec.inputs.encode(part, size, self.vocabularies) for part, size in _chunks(features, rows))
+        results = [self._predict(batch | self.tables) for batch in batches]
         return results[0] if len(results) == 1 else np.concatenate(results)
 
 

@@ -4,7 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nextwatch.serving import Recommender
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.models import runtimes
 from nextwatch.store.models.bundle import Bundle, Manifest
 from nextwatch.store.models.index import Exact, IndexSettings, build_index, exact
 from nextwatch.store.models.registry import ModelRegistry
@@ -41,3 +43,20 @@ def test_a_manifest_that_names_no_index_is_exact(trained):
     del fields["index"]
     fit = ModelRegistry(trained).load().fit
     assert isinstance(Bundle.load(folder, Manifest.model_validate(fields), fit).index, Exact)
+
+
+def test_large_weights_are_stored_apart_and_give_the_same_scores(trained, regular, frozen_clock, monkeypatch):
+    def scores():
+        with Recommender(trained) as recommender:
+            return {item.video_id: item.score for item in recommender.recommend(regular, 30).items}
+
+    models, whole = ModelRegistry(trained), scores()
+    monkeypatch.setattr(runtimes, "_LARGE_TABLE_BYTES", 5000)
+    monkeypatch.setattr(exact, "_MAPPED_FROM_BYTES", 5000)
+    # The second time, it stores a bundle whose weights are apart already.
+    for _ in range(2):
+        models.promote(models.register(models.load()).id)
+        assert scores() == pytest.approx(whole, rel=1e-4)
+    before, after = models.load("m1").retriever, models.load().retriever
+    assert not before.tables and len(after.model) < len(before.model) / 2
+    assert after.tables and not any(table.flags.writeable for table in after.tables.values())
