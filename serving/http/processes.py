@@ -6,8 +6,6 @@ import shutil
 import socket
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import Connection as PipeEnd
 from multiprocessing.connection import wait
@@ -15,6 +13,7 @@ from pathlib import Path
 
 import uvicorn
 
+from nextwatch.serving.http import folder
 from nextwatch.serving.http.app import App
 from nextwatch.serving.http.connection import Connection
 from nextwatch.serving.http.writer import Writer, submit_to
@@ -29,10 +28,9 @@ _WRITER_NICENESS = 5
 
 
 class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """They are the supervisor's to act on."""
-        yield
+    def handle_exit(self, sig: int = 0, frame: object = None) -> None:
+        """Uvicorn's own skips the feature log if it is told twice, as by Ctrl-C and by the supervisor."""
+        self.should_exit = True
 
     async def main_loop(self) -> None:
         # What is loaded by now is not garbage, and the collector need not walk it again.
@@ -46,7 +44,7 @@ def work(root: Path, listener: socket.socket, writer: str, is_public: bool, life
 
     def stop_when_let_go() -> None:
         wait([lifeline])
-        server.should_exit = True
+        server.handle_exit()
 
     threading.Thread(target=stop_when_let_go, daemon=True).start()
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -59,9 +57,10 @@ def write(root: Path, listener: socket.socket, lifeline: PipeEnd) -> None:
     writer = Writer(Workspace(root))
     gc.freeze()
     threading.Thread(target=writer.keep_level, daemon=True).start()
-    while listener in wait([listener, lifeline]):
-        writer.accept(listener)
-    shutil.rmtree(Path(listener.getsockname()).parent)
+    with folder.held(shared := Path(listener.getsockname()).parent):
+        while listener in wait([listener, lifeline]):
+            writer.accept(listener)
+        shutil.rmtree(shared)
 
 
 def configured(app: App) -> uvicorn.Config:

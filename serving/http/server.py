@@ -3,21 +3,17 @@
 import ipaddress
 import logging
 import os
-import signal
 import socket
-import tempfile
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from time import monotonic
 
 from prometheus_client.multiprocess import mark_process_dead
 
-from nextwatch.serving.http import logs, processes
+from nextwatch.serving.http import folder, logs, processes
 from nextwatch.serving.http.keys import Keys
 from nextwatch.serving.http.metrics import SHARED_FOLDER
 from nextwatch.serving.http.settings import HttpSettings
-from nextwatch.serving.http.supervisor import Child, Lifeline, supervise
+from nextwatch.serving.http.supervisor import Lifeline, Supervisor
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.workspace import Workspace
 
@@ -27,8 +23,6 @@ HOST = "127.0.0.1"
 
 # After the calls in flight, for the feature log and a compaction.
 _DRAIN_SECONDS = 30
-# The metrics' files are mapped, and a write to a mapped file on a full disk kills the process.
-_MEMORY = Path("/dev/shm")
 
 
 def serve(
@@ -38,40 +32,29 @@ def serve(
     settings = HttpSettings.of(workspace)
     listener, is_public = _listen(host, port, Keys(workspace))
     logs.configure()
-    with (
-        listener,
-        tempfile.TemporaryDirectory(prefix="nextwatch-", dir=_MEMORY if _MEMORY.is_dir() else None) as folder,
-        socket.socket(socket.AF_UNIX) as jobs,
-    ):
-        jobs.bind(f"{folder}/writer")
+    with listener, folder.made() as shared, socket.socket(socket.AF_UNIX) as jobs, Supervisor() as supervisor:
+        jobs.bind(path := str(shared / folder.SOCKET))
         jobs.listen(processes.BACKLOG)
-        os.environ[SHARED_FOLDER] = folder
+        os.environ[SHARED_FOLDER] = str(shared)
         # A request is too small to share among cores, and workers' idle threads would spin against each other.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
         to_workers, to_writer = Lifeline(), Lifeline()
-        work = partial(
-            processes.work, workspace.root, listener, jobs.getsockname(), is_public, to_workers.end, to_writer.held
-        )
-        children: list[Child] = []
+        work = partial(processes.work, workspace.root, listener, path, is_public, to_workers.end, to_writer.held)
         try:
-            children.extend(Child("worker", work) for _ in range(workers))
-            children.append(Child("writer", partial(processes.write, workspace.root, jobs, to_writer.end)))
+            for _ in range(workers):
+                supervisor.start("worker", work)
+            supervisor.start("writer", partial(processes.write, workspace.root, jobs, to_writer.end))
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             logger.info("Listening", extra={"fields": {"url": url, "docs": f"{url}/docs"}})
             if announce:
                 announce(url)
-            supervise(children, mark_process_dead)
-        except KeyboardInterrupt:
+            supervisor.watch(mark_process_dead)
             logger.info("Stopping, after the calls in flight")
         finally:
             for held in (listener, to_workers.held, to_writer.held):
                 held.close()
-            deadline = monotonic() + settings.shutdown_seconds + _DRAIN_SECONDS
-            for child in children:
-                child.join(deadline)
+            supervisor.join(settings.shutdown_seconds + _DRAIN_SECONDS)
     logger.info("Stopped")
 
 

@@ -1,12 +1,12 @@
-"""Keeping child processes alive, and ending them in order."""
+"""Keeping child processes alive."""
 
 import logging
 import multiprocessing
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from multiprocessing.process import BaseProcess
+from collections.abc import Callable
 from time import monotonic, sleep
+from typing import Self
 
 from nextwatch.serving.http import logs
 
@@ -20,56 +20,69 @@ _RESTART_SECONDS = 1
 
 
 class Lifeline:
-    """A pipe that nothing is written to. Its far end wakes once every holder has let go, or has been killed."""
+    """A pipe that nothing is written to. Its `end` wakes once every holder has let go of `held`, or has been killed."""
 
     def __init__(self) -> None:
         self.end, self.held = _SPAWN.Pipe(duplex=False)
 
 
-class Child:
-    def __init__(self, name: str, main: Callable[[], None]) -> None:
-        self._name, self._main = name, main
-        self._start()
-
-    def revive(self, forget: Callable[[int], None]) -> None:
-        """Start another process if this one has ended, after calling `forget` with its id."""
-        if self._process.exitcode is not None and monotonic() > self._started + _RESTART_SECONDS:
-            logger.error("A process ended, and is being replaced", extra=self._fields(code=self._process.exitcode))
-            forget(self._process.pid or 0)
-            self._process.close()
-            self._start()
-
-    def join(self, deadline: float) -> None:
-        self._process.join(max(deadline - monotonic(), 0))
-        if self._process.exitcode is None:
-            logger.error("A process did not end in time, and was killed", extra=self._fields())
-            self._process.kill()
-            self._process.join()
-
-    def _start(self) -> None:
-        self._process: BaseProcess = _SPAWN.Process(target=_run, args=(self._main,), name=self._name)
-        self._started = monotonic()
+class _Child:
+    def __init__(self, role: str, main: Callable[[], None]) -> None:
+        self.role, self.main, self.started = role, main, monotonic()
+        self.process = _SPAWN.Process(target=_run, args=(main,), name=role)
         # The child inherits this, so that Ctrl-C cannot break into its imports.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
-            self._process.start()
+            self.process.start()
         finally:
             signal.signal(signal.SIGINT, handler)
-        logger.info("Started a process", extra=self._fields())
+        self.log(logging.INFO, "Started a process")
 
-    def _fields(self, **more: object) -> dict[str, object]:
-        return {"fields": {"role": self._name, "child": self._process.pid, **more}}
+    def log(self, level: int, message: str, **more: object) -> None:
+        logger.log(level, message, extra={"fields": {"role": self.role, "child": self.process.pid, **more}}, stacklevel=2)
 
 
-def supervise(children: Sequence[Child], forget: Callable[[int], None]) -> None:
-    while True:
-        sleep(_TICK_SECONDS)
-        for child in children:
-            child.revive(forget)
+class Supervisor:
+    """In its `with` block, SIGINT and SIGTERM only end `watch`, however often they come."""
+
+    def __enter__(self) -> Self:
+        self._children: list[_Child] = []
+        self._is_stopping = False
+        self._handlers = {number: signal.signal(number, self._stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def start(self, role: str, main: Callable[[], None]) -> None:
+        self._children.append(_Child(role, main))
+
+    def watch(self, forget: Callable[[int | None], None]) -> None:
+        """Replace each child that ends, after calling `forget` with its id."""
+        while not self._is_stopping:
+            for place, child in enumerate(self._children):
+                if child.process.exitcode is not None and monotonic() > child.started + _RESTART_SECONDS:
+                    child.log(logging.ERROR, "A process ended, and is being replaced", code=child.process.exitcode)
+                    forget(child.process.pid)
+                    self._children[place] = _Child(child.role, child.main)
+            sleep(_TICK_SECONDS)
+
+    def join(self, seconds: float) -> None:
+        deadline = monotonic() + seconds
+        for child in self._children:
+            child.process.join(max(deadline - monotonic(), 0))
+            if child.process.exitcode is None:
+                child.log(logging.ERROR, "A process did not end in time, and was killed")
+                child.process.kill()
+                child.process.join()
+
+    def _stop(self, *signalled: object) -> None:
+        self._is_stopping = True
 
 
 def _run(main: Callable[[], None]) -> None:
-    # A signal often goes to every process at once. The supervisor acts on it, and lets go of the lifelines.
+    # A signal often goes to every process at once, and the writer must outlast the workers.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     logs.configure()
     try:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from nextwatch.serving.erasing import Erased, erase
 from nextwatch.serving.http.replies import Refusal
 from nextwatch.serving.http.schemas import Written
+from nextwatch.store import erasure
 from nextwatch.store.errors import Unavailable
 from nextwatch.store.ingest import LiveWriter
 from nextwatch.store.workspace import Workspace
@@ -47,12 +48,15 @@ class Writer:
         threading.Thread(target=self._answer, args=(listener.accept()[0],), daemon=True).start()
 
     def keep_level(self) -> None:
-        """Finish, for ever, the work of any writer that died or lost Redis between the log and the online store."""
+        """Finish, for ever, the work of any writer that died or lost Redis midway."""
         while True:
             try:
                 self._workspace.online.materialize()
+                if self._workspace.erasing.exists():
+                    with self._workspace.upkeep:
+                        erasure.finish(self._workspace)
             except Exception as error:
-                logger.warning("The online store could not be brought level with the log", exc_info=error)
+                logger.warning("The online store cannot be brought up to date yet", exc_info=error)
             sleep(_LEVEL_SECONDS)
 
     def _answer(self, connection: socket.socket) -> None:
