@@ -128,9 +128,15 @@ def sample(workspace):
     return *([value for (value,) in rows] for rows in ids), short > 100
 
 
+def lines_of(log):
+    """A native library may write a line that is not JSON."""
+    lines = log.read_text().split("\n")[:-1]
+    return [json.loads(line) if line.startswith("{") else {"level": "error", "message": line} for line in lines]
+
+
 def megabytes(server, log):
     """Of each role's own memory. Mapped files are left out, since the system takes those pages back as it needs."""
-    roles = {line["child"]: line["role"] for line in map(json.loads, log.read_text().splitlines()) if "child" in line}
+    roles = {line["child"]: line["role"] for line in lines_of(log) if "child" in line}
     used = Counter()
     for child in psutil.Process(server.pid).children():
         if child.pid in roles:
@@ -140,8 +146,7 @@ def megabytes(server, log):
 
 def soak(workspace, options):
     models = ModelRegistry(workspace)
-    others = [manifest.id for manifest in models.manifests() if manifest.id != models.live_id()]
-    swaps = cycle([others[-1] if others else models.register(models.load()).id, models.live_id()])
+    swaps = cycle([options.other or models.register(models.load()).id, models.live_id()])
     workspace.online.materialize()
     events_before, log = census.count(workspace)["events"], workspace.root / "server.log"
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -172,7 +177,7 @@ def soak(workspace, options):
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join()
             server.terminate()
-    complaints = [line for line in map(json.loads, log.read_text().splitlines()) if line["level"] != "info"]
+    complaints = [line for line in lines_of(log) if line["level"] != "info"]
     lost = events_before + sum(load.accepted) - census.count(workspace)["events"]
     return report(load, memory, swapped, complaints, lost, audit(workspace))
 
@@ -209,6 +214,7 @@ def main():
     parser.add_argument("--rate", type=float, default=100, help="reads a second")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--swap-seconds", type=float, default=30)
+    parser.add_argument("--other", metavar="ID", help="the model to swap with; by default a copy of the live one")
     options = parser.parse_args()
     if Workspace(options.workspace).database.dialect.name != "sqlite":
         parser.error("a copy of this workspace would write to its PostgreSQL database. Use one on SQLite.")

@@ -39,7 +39,9 @@ class _Child:
         self.log(logging.INFO, "Started a process")
 
     def log(self, level: int, message: str, **more: object) -> None:
-        logger.log(level, message, extra={"fields": {"role": self.role, "child": self.process.pid, **more}}, stacklevel=2)
+        logger.log(
+            level, message, extra={"fields": {"role": self.role, "child": self.process.pid, **more}}, stacklevel=2
+        )
 
 
 class Supervisor:
