@@ -22,7 +22,7 @@ _FINAL_PASSES = 3
 
 
 class RetrievalTrainer:
-    """`watches` have the retrieval features. `earlier` are those that the tuned retriever learns from."""
+    """`watches` have the retrieval features. `tune` learns from the `earlier` ones, and stops by the `held_out`."""
 
     def __init__(self, data: Dataset, since: int = BEGINNING) -> None:
         self._data = data
@@ -33,13 +33,16 @@ class RetrievalTrainer:
 
     @property
     def earlier(self) -> Samples:
-        return self._split()[0]
+        return self._part(held_out=False)
+
+    @property
+    def held_out(self) -> Samples:
+        return self._part(held_out=True)
 
     def tune(self, model: RetrieverModel) -> Trained:
-        """Train on what comes before the held-out watches, and stop by those."""
-        periods, (earlier, held_out) = self._data.periods, self._split()
+        periods = self._data.periods
         until = periods.validation if self._data.has_impressions else periods.test
-        return self._train(model, earlier, until, validation=held_out)
+        return self._train(model, self.earlier, until, validation=self.held_out)
 
     def early(self, model: RetrieverModel, tuned: Trained) -> Retriever:
         """From nothing, on what comes before the ranker's period."""
@@ -54,14 +57,13 @@ class RetrievalTrainer:
     def resume(self, model: RetrieverModel, start: Checkpoint, passes: int) -> Trained:
         return self._train(model, self.watches, self._data.periods.end, passes=passes, start=start, by_day=True)
 
-    def _split(self) -> tuple[Samples, Samples]:
-        data = self._data
-        watches = self.watches.between(BEGINNING, data.periods.test)
+    def _part(self, *, held_out: bool) -> Samples:
+        data, periods = self._data, self._data.periods
         if data.has_impressions:
-            start = data.periods.validation
-            return watches.between(BEGINNING, start), watches.between(start, data.periods.test)
-        is_last = data.last_watches.hold(watches)
-        return watches[~is_last], watches[is_last]
+            bounds = (periods.validation, periods.test) if held_out else (BEGINNING, periods.validation)
+            return self.watches.between(*bounds)
+        watches = self.watches.between(BEGINNING, periods.test)
+        return watches[data.last_watches.hold(watches) == held_out]
 
     def _train(self, model: RetrieverModel, watches: Samples, until: int, **course: Any) -> Trained:
         data, videos = self._data, self._data.videos(until)

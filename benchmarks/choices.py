@@ -1,0 +1,121 @@
+"""What each of the retriever's choices is worth, on validation data.
+
+NEXTWATCH_DATA=FOLDER python benchmarks/choices.py SCRATCH [SET [CHOICE...]]
+
+A set's features are joined once, and every variant is tuned on the same watches and judged on those held out.
+On the simulator, each user's top ten at the end of the log are also valued by the truth. Results are kept in SCRATCH.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from nextwatch.simulator import SiteConfig, simulate
+from nextwatch.store import applying, clock
+from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.features import columns
+from nextwatch.store.features.definitions import digest
+from nextwatch.store.ingest import import_rows
+from nextwatch.training.dataset import Dataset
+from nextwatch.training.retrieval import RetrievalTrainer
+from nextwatch.training.retrievers import RETRIEVERS
+from nextwatch.training.settings import TrainSettings, choose
+
+sys.path.append(str(Path(__file__).parent / "retrieval"))
+import splits
+
+END = 1_750_000_000 * clock.SECOND
+TWO_TOWER = {"name": "two_tower"}
+# Each is compared with the first of its retriever.
+CHOICES = {
+    "youtube": {},
+    "mean": {"encoder": {"kind": "mean"}},
+    "gru": {"encoder": {"kind": "gru"}},
+    "lstm": {"encoder": {"kind": "lstm"}},
+    "no-gaps": {"encoder": {"gaps": ""}},
+    "no-pretraining": {"pretrain": "none"},
+    "word2vec": {"pretrain": "word2vec"},
+    "no-content": {"content": False},
+    "example-age": {"example_age": True},
+    "no-upload": {"days_since_upload": False},
+    "balance": {"balance": 1},
+    "reward": {"reward": "seconds"},
+    "no-logq": {"logq": False},
+    "two_tower": TWO_TOWER,
+    "two_tower-no-logq": TWO_TOWER | {"logq": False},
+    "two_tower-gramian": TWO_TOWER | {"loss": "gramian"},
+    "two_tower-uniform": TWO_TOWER | {"negatives": 128},
+    "two_tower-warm": TWO_TOWER | {"temperature": 0.2},
+}
+SETS = {
+    "simulator": list(CHOICES),
+    # It has no watch times and no upload times.
+    "movielens-100k": [name for name in CHOICES if name not in ("no-upload", "reward")],
+    "movielens-small": ["youtube", "no-logq", "two_tower", "two_tower-no-logq"],
+}
+
+
+class Trial:
+    def __init__(self, scratch: Path, name: str, folder: str) -> None:
+        workspace, self.site = applying.init(folder), None
+        if name == "simulator":
+            self.site = simulate(SiteConfig(seed=101), END)
+            tables = {table: getattr(self.site, table) for table in ("videos", "users", "events")}
+        else:
+            split = splits.load(scratch, name, "test")
+            tables = {"videos": split.videos, "events": split.past}
+        for table, rows in tables.items():
+            import_rows(workspace, table, rows)
+        self.data = Dataset(FeatureStore(workspace), TrainSettings.parse({"split": {"test": 0}}), END)
+        self.trainer = RetrievalTrainer(self.data)
+
+    def measure(self, model) -> dict:
+        start = time.process_time()
+        retriever = self.trainer.tune(model).retriever
+        seconds, held_out = time.process_time() - start, self.trainer.held_out
+        found = self.data.replay.retrieve(retriever, held_out, splits.K)[1]
+        gains = found @ (1 / np.log2(np.arange(splits.K) + 2))
+        result = {"seconds": seconds, "users": held_out.texts("user_id").codes.tolist(), "gains": gains.tolist()}
+        return result | {"truth": self.truth(retriever) if self.site else None}
+
+    def truth(self, retriever) -> float:
+        watches = self.data.watches
+        asking = watches[np.unique(watches.texts("user_id").codes, return_index=True)[1]]
+        asking |= {columns.REQUEST_TIME: columns.times(END)}
+        top = self.data.replay.retrieve(retriever, asking | self.data.features(self.data.retrieval, asking), splits.K)[0]
+        users = asking.texts("user_id").decode().repeat(splits.K).tolist()
+        return float(self.site.site.truth(users, top.decode().ravel().tolist(), END)[1].mean())
+
+
+def report(choice: str, result: dict, base: dict) -> None:
+    """The interval is paired, at 95%, and treats a user's watches as one cluster."""
+    gains, users = np.array(result["gains"]), np.array(result["users"])
+    change = gains - base["gains"]
+    margin = 1.96 * np.linalg.norm(np.bincount(users, change - change.mean())) / len(users)
+    truth = f"  true seconds {result['truth']:.1f}" if result["truth"] else ""
+    figures = f"NDCG@10 {gains.mean():.4f} ({change.mean():+.4f} ± {margin:.4f})  recall@10 {np.mean(gains > 0):.3f}"
+    print(f"  {choice:20}{figures}{truth}  {result['seconds']:.0f} CPU-s", flush=True)
+
+
+def main(scratch: Path, name: str, choices: list[str]) -> None:
+    print(name)
+    trial, bases = None, {}
+    with tempfile.TemporaryDirectory() as folder:
+        for choice in choices:
+            model = choose("retriever", RETRIEVERS, CHOICES.get(choice) if choice in CHOICES else json.loads(choice))
+            kept = scratch / "choices" / f"{name}-{digest(model.model_dump())}.json"
+            if not kept.exists():
+                trial = trial or Trial(scratch, name, folder)
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                kept.write_text(json.dumps(trial.measure(model)))
+            result = json.loads(kept.read_text())
+            report(choice, result, bases.setdefault(model.name, result))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:3] or SETS:
+        main(Path(sys.argv[1]), name, sys.argv[3:] or SETS[name])
