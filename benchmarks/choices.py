@@ -86,7 +86,9 @@ class Trial:
         watches = self.data.watches
         asking = watches[np.unique(watches.texts("user_id").codes, return_index=True)[1]]
         asking |= {columns.REQUEST_TIME: columns.times(END)}
-        top = self.data.replay.retrieve(retriever, asking | self.data.features(self.data.retrieval, asking), splits.K)[0]
+        top = self.data.replay.retrieve(retriever, asking | self.data.features(self.data.retrieval, asking), splits.K)[
+            0
+        ]
         users = asking.texts("user_id").decode().repeat(splits.K).tolist()
         return float(self.site.site.truth(users, top.decode().ravel().tolist(), END)[1].mean())
 

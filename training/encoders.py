@@ -17,7 +17,7 @@ _UNSEEN = -1e4
 
 class EncoderSettings(Settings):
     kind: Literal["attention", "gru", "lstm", "mean"] = "attention"
-    # By default 1, or 2 for a retriever with enough data.
+    # By default 1, or 2 for a retriever on a rich log.
     layers: PositiveInt | None = None
     # The list of video ids to encode, and the seconds before each of its items. Either may be absent from a service.
     history: str = "watched_ids"

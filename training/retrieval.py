@@ -17,8 +17,8 @@ from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.samples import Samples
 
 _UPLOADED = "published_at"
-# Going on to the watches that were held out takes this many passes, or fewer if tuning took fewer.
-_FINAL_PASSES = 3
+# Going on to the watches that were held out takes half the passes that tuning did, and at most this many.
+FINAL_PASSES = 3
 
 
 class RetrievalTrainer:
@@ -51,7 +51,7 @@ class RetrievalTrainer:
 
     def finish(self, model: RetrieverModel, tuned: Trained) -> Trained:
         """Go on from the tuned retriever, over every watch."""
-        passes = float(np.clip(tuned.passes / 2, 1, _FINAL_PASSES))
+        passes = float(np.clip(tuned.passes / 2, 1, FINAL_PASSES))
         return self._train(model, self.watches, self._data.periods.end, passes=passes, start=tuned.checkpoint)
 
     def resume(self, model: RetrieverModel, start: Checkpoint, passes: int) -> Trained:

@@ -1,7 +1,9 @@
 import numpy as np
 
 from nextwatch.store.features.vocabulary import Texts
-from nextwatch.training.fitting import co_watch_embedding, frequent_terms
+from nextwatch.store.models.inputs import Inputs
+from nextwatch.training.fitting import co_watch_embedding, fit_vocabularies, frequent_terms
+from nextwatch.training.samples import Samples
 
 
 def test_languages_that_the_same_users_watch_are_close():
@@ -19,3 +21,8 @@ def test_a_log_with_no_languages_has_no_embedding():
 def test_frequent_terms_are_counted_across_columns_and_ordered_the_same_way_every_time():
     columns = [Texts.of(["c", "b", "rare", None, None, None]), Texts.of(["a", "a", "b", "c", "c"])]
     assert frequent_terms(columns, least=2, most_terms=10).terms() == ["c", "a", "b"]
+
+
+def test_a_word_that_only_one_user_searched_for_is_not_kept():
+    rows = Samples({"user_id": Texts.of(list("aaab")), "words": Texts.of(["secret", "secret", "cats", "cats"])})
+    assert fit_vocabularies(Inputs(texts={"words": "words"}), rows, 2, 10)["words"].terms() == ["cats"]

@@ -19,7 +19,9 @@ from nextwatch.training.samples import WEIGHT, Samples
 
 AGE = "_age"
 
-_VALIDATION_ROWS, _VALIDATION_DRAWS, _VALIDATION_CHUNK = 3000, 3000, 200
+# Validation has a row for so many watches, within these bounds.
+_WATCHES_A_ROW, _VALIDATION_ROWS = 40, (3000, 12_000)
+_VALIDATION_DRAWS, _VALIDATION_CHUNK = 3000, 200
 
 
 class Proposal:
@@ -89,7 +91,8 @@ class Validation:
 
     def __init__(self, network: Towers, task: RetrievalTask, vocabularies: dict[str, Vocabulary]) -> None:
         known = task.validation.texts("video_id").codes_in(task.videos) >= 0
-        watches = task.validation[known].at_most(_VALIDATION_ROWS, task.seed)
+        rows = int(np.clip(len(task.watches) // _WATCHES_A_ROW, *_VALIDATION_ROWS))
+        watches = task.validation[known].at_most(rows, task.seed)
         self._network, self._times = network, watches.times
         self._batch = networks.tensors(task.inputs.encode(watches.columns, len(watches), vocabularies))
         labels = watches.texts("video_id").codes_in(task.videos)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import count, islice, pairwise, starmap
 from typing import Any, Literal
 
 import numpy as np
@@ -30,7 +30,7 @@ from nextwatch.training.samples import SECONDS, WEIGHT, Samples
 
 _LEAST_OCCURRENCES, _MOST_TERMS = 5, 200_000
 _LEAST_STEPS = 10
-# A log with this many watches, and this many for each watched video, can fill a larger network.
+# A log with this many watches, and this many for each watched video, can fill a larger network, and gains for longer.
 _RICH_WATCHES, _RICH_WATCHES_A_VIDEO = 400_000, 50
 
 
@@ -45,7 +45,7 @@ class Objective(ABC):
 
 class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
     encoder: EncoderSettings = EncoderSettings()
-    # By default 64, or 96 with enough data.
+    # By default 64, or 96 on a rich log, which also has twice the patience.
     embedding: PositiveInt | None = None
     hidden: tuple[PositiveInt, ...] = (128, 64, 64)
     dropout: float = Field(0.3, ge=0, lt=1)
@@ -87,23 +87,14 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
         size = min(self.batch_size, max(len(watches) // 50, 64))
         objective, a_pass = self._objective(network, task, random), math.ceil(len(watches) / size)
 
-        def passes(rows: slice, numbers: Iterator[int]) -> Iterator[Step]:
-            examples = Examples(network, {name: a[rows] for name, a in batch.items()}, watches[rows], task.videos)
-            return chain.from_iterable(examples.steps(size, random) for _ in numbers)
-
-        if task.by_day:
-            days = map(slice, starts := np.flatnonzero(run_starts(watches.times // DAY)), [*starts[1:], None])
-            steps: Iterator[Step] = chain.from_iterable(passes(day, iter(range(int(task.passes or 1)))) for day in days)
-            a_round = None
-        elif task.passes:
-            steps, a_round = passes(slice(None), count()), math.ceil(task.passes * a_pass)
-        else:
-            steps, a_round = passes(slice(None), count()), max(min(a_pass, self.round_watches // size), _LEAST_STEPS)
-
+        a_round: int | None = max(min(a_pass, self.round_watches // size), _LEAST_STEPS)
+        if task.passes:
+            a_round = None if task.by_day else math.ceil(task.passes * a_pass)
+        steps = _steps(network, task, watches, batch, size, random)
         validation = Validation(network, task, vocabularies) if len(task.validation) else None
         rounds = networks.optimise(
             network,
-            self,
+            self.model_copy(update={"patience": self.patience * (1 + _is_rich(task))}),
             lambda: (objective.loss(step) @ step.weights / size for step in islice(steps, a_round)),
             validation or None,
             1 if task.passes else self.max_rounds,
@@ -131,7 +122,7 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
 
     def _shape(self, task: RetrievalTask) -> dict[str, Any]:
         """The settings that the weights depend on. Those left open follow the checkpoint, or else the data."""
-        is_rich = len(task.labels) >= max(_RICH_WATCHES, _RICH_WATCHES_A_VIDEO * len(np.unique(task.labels)))
+        is_rich = _is_rich(task)
         usual = task.start.shape if task.start else {"embedding": 96 if is_rich else 64, "layers": 1 + is_rich}
         shape: dict[str, Any] = {"name": self.name, "hidden": list(self.hidden), "kind": self.encoder.kind}
         shape |= {"embedding": self.embedding or usual["embedding"], "layers": self.encoder.layers or usual["layers"]}
@@ -152,6 +143,21 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
         videos = VideoTower(len(task.videos), width, content, None if temperature else biases)
         uploaded = task.uploaded if self.days_since_upload else None
         return Towers(users, videos, None if uploaded is None else Freshness(uploaded, int(task.watches.times[-1])))
+
+
+def _steps(
+    network: Towers, task: RetrievalTask, watches: Samples, batch: Batch, size: int, random: np.random.Generator
+) -> Iterator[Step]:
+    """Pass after pass without end or, `by_day`, the task's passes over each day in turn."""
+    starts = np.flatnonzero(run_starts(watches.times // DAY)).tolist() if task.by_day else [0]
+    for rows in starmap(slice, pairwise([*starts, len(watches)])):
+        examples = Examples(network, {name: array[rows] for name, array in batch.items()}, watches[rows], task.videos)
+        for _ in range(math.ceil(task.passes or 1)) if task.by_day else count():
+            yield from examples.steps(size, random)
+
+
+def _is_rich(task: RetrievalTask) -> bool:
+    return len(task.labels) >= max(_RICH_WATCHES, _RICH_WATCHES_A_VIDEO * len(np.unique(task.labels)))
 
 
 def _vocabularies(task: RetrievalTask) -> dict[str, Vocabulary]:

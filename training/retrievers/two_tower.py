@@ -50,7 +50,7 @@ class _InBatchSoftmax(Objective):
         self._hashes = task.videos.hashes(np.arange(videos, dtype=np.int32))
         buckets, usual_gap = settings.buckets or max(8 * videos, 2**16), max(videos / model.batch_size, 1)
         self._frequency = StreamingFrequency(buckets, settings.hashes, settings.rate, usual_gap)
-        if task.start:
+        if task.start and task.start.frequencies:
             self._frequency.restore(task.start.frequencies)
 
     def loss(self, step: Step) -> Tensor:

@@ -1,0 +1,75 @@
+"""How long the default retriever could take on a log of MovieLens 1M's shape, and what a user vector costs.
+
+python benchmarks/training_scale.py
+
+The log is synthetic and says nothing of quality. Two short rounds are timed, and the longest run that the default
+settings allow is worked out from them.
+"""
+
+import logging
+import tempfile
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from nextwatch.store import applying, clock
+from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.ingest import import_rows
+from nextwatch.training.dataset import Dataset
+from nextwatch.training.retrieval import FINAL_PASSES, RetrievalTrainer
+from nextwatch.training.retrievers import RETRIEVERS
+from nextwatch.training.settings import TrainSettings, choose
+
+USERS, VIDEOS, WATCHES_A_USER = 6040, 3416, 165
+SHORT_ROUND = 51_200
+
+
+def watches() -> pa.Table:
+    random = np.random.default_rng(0)
+    lengths = random.lognormal(0, 1.1, USERS)
+    users = np.repeat(np.arange(USERS), 20 + (lengths / lengths.mean() * (WATCHES_A_USER - 20)).astype(int))
+    shares = 1 / (np.arange(VIDEOS) + 100)
+    videos = random.choice(VIDEOS, len(users), p=shares / shares.sum())
+    seconds = 956_700_000 + random.integers(1, 60, len(users)).cumsum()
+    return pa.table({"user_id": users, "video_id": videos, "timestamp": seconds})
+
+
+class Rounds(logging.Handler):
+    """The CPU time at which each round ended."""
+
+    ends: list[float] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.ends.append(time.process_time())
+
+
+def main(folder: str) -> None:
+    workspace = applying.init(folder)
+    import_rows(workspace, "events", watches())
+    logger = logging.getLogger("nextwatch.training.networks")
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(Rounds())
+
+    start = time.process_time()
+    trainer = RetrievalTrainer(Dataset(FeatureStore(workspace), TrainSettings(), clock.now()))
+    default = choose("retriever", RETRIEVERS, {})
+    tuned = trainer.tune(default.model_copy(update={"round_watches": SHORT_ROUND, "max_rounds": 2}))
+    a_round = Rounds.ends[1] - Rounds.ends[0]
+    fixed = time.process_time() - start - 2 * a_round
+    most = default.max_rounds * default.round_watches + FINAL_PASSES * len(trainer.watches)
+    print(f"{len(trainer.watches):,} watches; the network is {tuned.checkpoint.shape}")
+    print(f"Joining and setting up: {fixed:.0f} CPU-s. {SHORT_ROUND:,} watches and a validation: {a_round:.1f} CPU-s")
+    print(f"The longest run, of {most:,} watches: under {(fixed + most / SHORT_ROUND * a_round) / 60:.0f} CPU-minutes")
+
+    one, times = trainer.watches[-1:].columns, []
+    for _ in range(500):
+        start = time.process_time()
+        tuned.retriever.user_vectors(one, 1)
+        times.append(time.process_time() - start)
+    print(f"A user vector: {np.median(times) * 1000:.2f} CPU-ms")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(scratch)
