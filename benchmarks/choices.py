@@ -36,7 +36,7 @@ CHOICES = {
     "mean": {"encoder": {"kind": "mean"}},
     "gru": {"encoder": {"kind": "gru"}},
     "lstm": {"encoder": {"kind": "lstm"}},
-    "no-gaps": {"encoder": {"gaps": ""}},
+    "no-gaps": {"encoder": {"read_gaps": False}},
     "no-pretraining": {"pretrain": "none"},
     "word2vec": {"pretrain": "word2vec"},
     "no-content": {"content": False},
@@ -86,9 +86,8 @@ class Trial:
         watches = self.data.watches
         asking = watches[np.unique(watches.texts("user_id").codes, return_index=True)[1]]
         asking |= {columns.REQUEST_TIME: columns.times(END)}
-        top = self.data.replay.retrieve(retriever, asking | self.data.features(self.data.retrieval, asking), splits.K)[
-            0
-        ]
+        asking |= self.data.features(self.data.retrieval, asking)
+        top = self.data.replay.retrieve(retriever, asking, splits.K)[0]
         users = asking.texts("user_id").decode().repeat(splits.K).tolist()
         return float(self.site.site.truth(users, top.decode().ravel().tolist(), END)[1].mean())
 

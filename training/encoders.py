@@ -22,6 +22,7 @@ class EncoderSettings(Settings):
     # The list of video ids to encode, and the seconds before each of its items. Either may be absent from a service.
     history: str = "watched_ids"
     gaps: str = "watch_gap_seconds"
+    read_gaps: bool = True
 
 
 class HistoryEncoder(nn.Module):

@@ -91,8 +91,9 @@ class UserTower(nn.Module):
         lists = [name for name, vocabulary in inputs.texts.items() if vocabulary == RETRIEVABLE]
         self.history = encoder.history if encoder.history in lists else None
         self.other_lists = [name for name in lists if name != self.history]
-        is_gap = torch.tensor([name == encoder.gaps for name, size in inputs.numbers.items() for _ in range(size)])
-        self.gap_columns, self.other_columns = (is_gap == 1).nonzero()[:, 0], (is_gap == 0).nonzero()[:, 0]
+        names = [name for name, size in inputs.numbers.items() for _ in range(size)]
+        is_gap = torch.tensor([name == encoder.gaps for name in names], dtype=torch.bool)
+        self.gap_columns, self.other_columns = (is_gap & encoder.read_gaps).nonzero()[:, 0], (~is_gap).nonzero()[:, 0]
         texts = {name: vocabulary for name, vocabulary in inputs.texts.items() if name not in lists}
         self.context = Summed(texts, vocabularies, numbers[:, self.other_columns], width)
         self.example_age = nn.Parameter(torch.zeros(width))
@@ -112,7 +113,7 @@ class UserTower(nn.Module):
         if len(self.gap_columns) < items.shape[1]:
             raise NextwatchError(
                 f"{self.history} is longer than its list of time gaps. Give both the same n in feature_repo/, "
-                'or train with --set retriever.encoder.gaps="".'
+                "or train with `--set retriever.encoder.read_gaps=false`."
             )
         return items, numbers.index_select(1, self.gap_columns)[:, -items.shape[1] :]
 
