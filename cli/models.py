@@ -20,7 +20,7 @@ app = typer.Typer(help="List the trained models, and choose the live one.", no_a
 
 def train(
     context: typer.Context,
-    retriever: Annotated[str | None, typer.Option(metavar="NAME", help="youtube or popular.")] = None,
+    retriever: Annotated[str | None, typer.Option(metavar="NAME", help="youtube, two_tower or popular.")] = None,
     ranker: Annotated[str | None, typer.Option(metavar="NAME", help="youtube, lightgbm or none.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")] = None,
     set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting.")] = None,
