@@ -11,12 +11,12 @@ from nextwatch.serving import scorer
 from nextwatch.serving.answers import Health, Recommendation
 from nextwatch.serving.deadline import Attempt, Deadline
 from nextwatch.serving.feature_log import FeatureLog
-from nextwatch.serving.request import Request, as_id
+from nextwatch.serving.request import Request
 from nextwatch.serving.settings import MAX_CANDIDATES, MAX_K, ServeSettings
 from nextwatch.serving.state import ServingState
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
-from nextwatch.store.features.spelling import spelled
+from nextwatch.store.features.spelling import as_id, spelled
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.workspace import Workspace
 

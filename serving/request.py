@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nextwatch.serving import cursor
-from nextwatch.store.errors import NextwatchError
-from nextwatch.store.features.spelling import spelled
 from nextwatch.store.features.vocabulary import Texts
-from nextwatch.store.tables import MAX_ID_BYTES
 
 
 @dataclass(frozen=True)
@@ -24,10 +21,3 @@ class Request:
     language: str | None = None
     filters: Mapping[str, Any] | None = None
     seen: cursor.Seen = field(default_factory=lambda: cursor.parse(None))
-
-
-def as_id(name: str, value: str | int) -> str:
-    text = None if value is None else spelled(name, str(value))
-    if text is None or len(text.encode()) > MAX_ID_BYTES:
-        raise NextwatchError(f"A {name} must have from 1 to {MAX_ID_BYTES} bytes.")
-    return text

@@ -26,6 +26,8 @@ _ALWAYS: list[tuple[str, DType]] = [
     ("channel_id", "text"),
     ("language", "text"),
     ("published_at", "time"),
+    ("duration_seconds", "float64"),
+    ("tags", "text[]"),
     ("available", "float64"),
 ]
 
@@ -130,11 +132,10 @@ class Catalogue:
 
     def rows(self, videos: Texts) -> Rows:
         """A video that has no row gets one, with missing values: it was seen only in events."""
-        rows = videos.codes_in(self.ids).copy()
-        if len(unknown := videos[rows < 0]):
+        if len(unknown := videos[videos.codes_in(self.ids) < 0]):
             with self._writing:
-                rows[rows < 0] = self._add(unknown.decode().tolist(), self._columns)
-        return rows
+                self._add(list(dict.fromkeys(unknown.decode())), self._columns)
+        return videos.codes_in(self.ids)
 
     def texts(self, rows: Rows) -> Texts:
         return Texts(rows, self.ids)
@@ -192,11 +193,14 @@ class Catalogue:
         return rows, first
 
     def _add(self, ids: list[str], loading: dict[_Column, Values | Lists]) -> Rows:
-        """The columns grow first, since other threads look ids up."""
+        """The rows of distinct ids. The columns grow first, since other threads look ids up."""
+        rows = self.ids.encode(ids)
+        new = np.flatnonzero(rows < 0)
+        rows[new] = self.size + np.arange(len(new))
         for column in (*self._columns.values(), *loading.values(), self.added, self._changed):
-            column.grow(len(self.ids) + len(ids))
-        self.ids.add(ids)
-        return self.ids.encode(ids)
+            column.grow(self.size + len(new))
+        self.ids.add(ids[place] for place in new.tolist())
+        return rows
 
 
 def _empty(dtype: DType) -> Values | Lists:

@@ -17,8 +17,8 @@ from nextwatch.store.erasure.segments import Rewriting
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
-from nextwatch.store.features.spelling import spelled
-from nextwatch.store.tables import MAX_ID_BYTES, Table
+from nextwatch.store.features.spelling import as_id
+from nextwatch.store.tables import Table
 from nextwatch.store.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def erase(workspace: Workspace, user_ids: Sequence[str | int]) -> Erased:
     """When it returns, no file or store of the workspace has these users, and no server sees them."""
     if isinstance(user_ids, str) or not 0 < len(user_ids) <= MAX_USERS:
         raise NextwatchError(f"Give a list of from 1 to {MAX_USERS:,} users to erase.")
-    order = _Order(user_ids=list(dict.fromkeys(map(_id, user_ids))))
+    order = _Order(user_ids=list(dict.fromkeys(as_id("user_id", user) for user in user_ids)))
     with locks.held(workspace.upkeep, _WAIT_SECONDS):
         finish(workspace)
         with files.atomic(workspace.erasing / "order.json") as draft:
@@ -113,10 +113,3 @@ def _versions(workspace: Workspace) -> list[Definitions]:
     with workspace.database.connect() as connection:
         versions = connection.scalars(sa.select(metadata.definitions.c.version)).all()
     return [registry.load(workspace.database, version) for version in versions]
-
-
-def _id(value: str | int) -> str:
-    text = spelled("user_id", str(value))
-    if text is None or len(text.encode()) > MAX_ID_BYTES:
-        raise NextwatchError(f"A user_id must have from 1 to {MAX_ID_BYTES} bytes.")
-    return text

@@ -6,7 +6,7 @@ import unicodedata
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.columns import Column
 from nextwatch.store.features.vocabulary import Texts
-from nextwatch.store.tables import COLUMNS
+from nextwatch.store.tables import COLUMNS, MAX_ID_BYTES
 
 _WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d{0,14})\.0$")
 
@@ -29,3 +29,10 @@ def respelled(name: str, column: Column) -> Column:
     if name.endswith("_id") and not re.search(r"[\s.]", "".join(terms)):
         return column
     return Texts.of([*(spelled(name, term) for term in terms), None])[column.codes]
+
+
+def as_id(name: str, value: str | int) -> str:
+    text = None if value is None else spelled(name, str(value))
+    if text is None or len(text.encode()) > MAX_ID_BYTES:
+        raise NextwatchError(f"A {name} must have from 1 to {MAX_ID_BYTES} bytes.")
+    return text
