@@ -87,7 +87,7 @@ def meeting(filters: Mapping[str, Any], catalogue: Catalogue) -> Mask:
 
 def _among(catalogue: Catalogue, name: str, values: list[Any], size: int) -> Mask:
     is_text = any(isinstance(value, str) for value in values)
-    dtype = column_dtype("videos", name) or ("text" if is_text else "float64")
+    dtype = column_dtype("videos", name) or ("text[]" if is_text else "float64")
     wanted = [_typed(name, value, dtype) for value in values]
     if name == "video_id":
         return np.isin(np.arange(size), catalogue.ids.encode(wanted))

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from time import monotonic, perf_counter
 from typing import Any, TypeVar
 
 from nextwatch.store.errors import NextwatchError, Unavailable
+from nextwatch.store.online.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -15,9 +16,7 @@ Result = TypeVar("Result")
 
 ONLINE_STORE, EVENT_LOG, CATALOGUE, RANKER = "online_store", "event_log", "catalogue", "ranker"
 
-# Without these, an answer needs only a few arrays that are in memory.
-_ALL_THAT_CAN_STALL = frozenset({ONLINE_STORE, EVENT_LOG, CATALOGUE, RANKER, "model", "similar"})
-_REST_SECONDS, _PAUSE_SECONDS = 1, 0.02
+_REST_SECONDS, _AGAIN_SECONDS, _PAUSE_SECONDS = 1, 5, 0.02
 _THREADS = 64
 
 
@@ -25,17 +24,26 @@ class Attempt:
     """One try at an answer. It says which part it is in, so that another thread can tell what is holding it up."""
 
     def __init__(self, without: frozenset[str] = frozenset()) -> None:
-        self.part: str | None = None
         self.degraded: list[str] = []
         self.seconds: dict[str, float] = {}
+        self.snapshot: Snapshot | None = None
+        self.is_abandoned = False
         self._without = without
+        self._part: str | None = None
         self._stage, self._since = "start", perf_counter()
+
+    @property
+    def part(self) -> str | None:
+        """The online store answers for its reads alone, and not for the work that is done with them."""
+        return ONLINE_STORE if self.snapshot and self.snapshot.is_reading else self._part
 
     def begin(self, stage: str, part: str | None = None) -> bool:
         """End the stage before. False if this one has to do without its part."""
+        if self.is_abandoned:
+            raise CancelledError
         now = perf_counter()
         self.seconds[self._stage] = self.seconds.get(self._stage, 0) + now - self._since
-        self._stage, self._since, self.part = stage, now, None if part in self._without else part
+        self._stage, self._since, self._part = stage, now, None if part in self._without else part
         if part in self._without and part not in self.degraded:
             self.degraded.append(part)
         return part not in self._without
@@ -44,59 +52,61 @@ class Attempt:
 class Deadline:
     """Runs attempts in other threads. Each gets half of the time that is left before another starts beside it.
 
-    A part that holds an attempt up is left out of every request until that attempt ends, and one that
-    failed for a second more. So a stuck store costs the first few requests some waiting, and the rest none.
+    A part that holds an attempt up is left out of every request until that attempt ends. One that fails, or
+    is slow again soon, is left out for a second more. So a stuck store costs a few requests some waiting, and
+    the rest none. Work that belongs to no part cannot be done without, and is waited for.
     """
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_THREADS, "attempt")
         self._stuck: dict[Future[Any], str] = {}
+        self._slow_at: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
 
-    def run(self, work: Callable[[Attempt], Result]) -> Result:
-        end, blamed = monotonic() + self._seconds, set[str]()
+    def run(self, work: Callable[[Attempt], Result], seconds: float) -> Result:
+        end, blamed = monotonic() + seconds, set[str]()
         running: dict[Future[Result], Attempt] = {}
         ended: SimpleQueue[Future[Result]] = SimpleQueue()
-        tried, has_paused = None, False
+        tried = None
         try:
-            while (left := end - monotonic()) > self._seconds / 7:
+            while True:
                 if (without := self._out() | blamed) != tried:
                     attempt, tried = Attempt(without), without
                     running[latest := self._threads.submit(work, attempt)] = attempt
                     latest.add_done_callback(ended.put)
+                began = monotonic()
                 try:
-                    future = ended.get(timeout=left / 2)
+                    future = ended.get(timeout=(patience := max((end - began) / 2, seconds / 8)))
                 except Empty:
-                    if not has_paused and monotonic() > end - left / 2 + _PAUSE_SECONDS:
-                        # The whole process stood still, which is no part's fault. The time starts again, once.
-                        end, has_paused = monotonic() + self._seconds, True
-                    elif part := attempt.part:
+                    # If this thread overslept, the whole process stood still, which is no part's fault.
+                    if (part := attempt.part) and monotonic() < began + patience + _PAUSE_SECONDS:
                         blamed.add(part)
                         self._note_stuck(latest, part)
                     continue
                 if (error := future.exception()) is None:
                     return future.result()
-                if (part := running[future].part) is None or _is_callers(error):
+                if (part := running[future].part) is None or not _is_a_fault(error):
                     raise error
                 blamed.add(part)
                 self._note_failure(part, error)
         finally:
-            for future in running:
-                future.cancel()
-        return work(Attempt(_ALL_THAT_CAN_STALL | blamed))
+            for attempt in running.values():
+                attempt.is_abandoned = True
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown(wait=False)
 
     def _out(self) -> frozenset[str]:
         since = monotonic() - _REST_SECONDS
         return frozenset([*self._stuck.copy().values(), *(p for p, at in self._failed_at.copy().items() if at > since)])
 
     def _note_stuck(self, future: Future[Any], part: str) -> None:
+        is_again = monotonic() < self._slow_at.get(part, -_AGAIN_SECONDS) + _AGAIN_SECONDS
+
         def release(future: Future[Any]) -> None:
-            if (error := future.exception()) and not _is_callers(error):
-                self._note_failure(part, error)
+            self._slow_at[part] = monotonic()
+            if is_again or _is_a_fault(future.exception()):
+                self._failed_at[part] = monotonic()
             self._stuck.pop(future, None)
 
         if part not in self._out():
@@ -110,5 +120,6 @@ class Deadline:
         self._failed_at[part] = monotonic()
 
 
-def _is_callers(error: BaseException) -> bool:
-    return isinstance(error, NextwatchError) and not isinstance(error, Unavailable)
+def _is_a_fault(error: BaseException | None) -> bool:
+    """Of a part, and not of the caller."""
+    return isinstance(error, Unavailable) or not isinstance(error, NextwatchError | CancelledError | None)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nextwatch.serving.charts import Chart
 from nextwatch.serving.newcomers import Newcomers
+from nextwatch.store import clock
 from nextwatch.store.catalogue import Catalogue, Mask, Rows
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
@@ -16,6 +17,8 @@ Vectors = NDArray[np.float32]
 
 # When filters leave no more videos than this, scoring them all is quicker than searching past the others.
 _FEW = 20_000
+# The publisher's clock may be a little ahead.
+_EARLY = 5 * clock.MINUTE
 
 
 class Inventory:
@@ -27,22 +30,34 @@ class Inventory:
         self._rows = catalogue.rows(Texts(np.arange(len(videos.vectors), dtype=np.int32), videos.vocabulary))
         self.newcomers = Newcomers(catalogue, bundle.retriever.width)
         self._version = 0
+        self._scheduled, self._next_due = self._rows[:0], np.inf
         self._following = threading.Lock()
         self.follow()
 
     def follow(self) -> None:
-        """Take in what has changed in the catalogue.
+        """Take in what has changed in the catalogue, and the videos whose time has come.
 
         A video that the model does not know is fresh from when it was added, whenever it was published.
         """
-        catalogue = self.catalogue
-        if catalogue.version > self._version:
+        catalogue, now = self.catalogue, clock.now()
+        if catalogue.version > self._version or now + _EARLY >= self._next_due:
             with self._following:
-                version, rows = catalogue.version, catalogue.changed_since(self._version)
+                version, changed = catalogue.version, catalogue.changed_since(self._version)
+                rows = np.append(changed, self._scheduled[~np.isin(self._scheduled, changed)])
+                published, is_scheduled = self._published(rows), self.is_scheduled(rows, now)
                 is_new = catalogue.texts(rows).codes_in(self._videos.vocabulary) < 0
-                added = np.where(is_new, catalogue.added.array[rows], np.nan)
-                self.fresh.update(rows, np.fmax(catalogue.values("published_at", "time").array[rows], added))
+                since = np.fmax(published, np.where(is_new, catalogue.added.array[rows], np.nan))
+                # These are often the very newest, and would crowd out all that can be shown.
+                since[is_scheduled | (catalogue.values("available", "float64").array[rows] == 0)] = np.nan
+                self.fresh.update(rows, since)
+                self._scheduled, self._next_due = rows[is_scheduled], published[is_scheduled].min(initial=np.inf)
                 self._version = version
+
+    def is_scheduled(self, rows: Rows, now: int) -> Mask:
+        return self._published(rows) > now + _EARLY
+
+    def _published(self, rows: Rows) -> NDArray[np.float64]:
+        return self.catalogue.values("published_at", "time").array[rows]
 
     def nearest(self, query: Vectors, count: int, allowed: Mask | None) -> Rows:
         """By inner product, best first. With `allowed` it may be short of `count`, unless that covers them all."""

@@ -41,7 +41,7 @@ class Recommender:
         options = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
         self._state = ServingState(FeatureStore(workspace), options, is_server=degrade)
         self._log = FeatureLog(workspace, options.log_days, waits=not degrade)
-        self._deadline = Deadline(options.deadline_ms / 1000) if degrade else None
+        self._deadline = Deadline() if degrade else None
         self.close = weakref.finalize(self, _close, self._log, self._state, self._deadline)
 
     def recommend(
@@ -114,7 +114,8 @@ class Recommender:
         if not self.close.alive:
             raise RuntimeError("The recommender is closed.")
         work = partial(scorer.answer, self._state, request)
-        answer, logged = self._deadline.run(work) if self._deadline else work(Attempt())
+        seconds = self._state.settings.deadline_ms / 1000 * max(request.k / MAX_K, 1)
+        answer, logged = self._deadline.run(work, seconds) if self._deadline else work(Attempt())
         self._log.add(logged)
         return answer
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.serving import conditions, cursor, filtering, selection
+from nextwatch.serving import conditions, cursor, selection
 from nextwatch.serving.answers import Item, Recommendation, Stage
 from nextwatch.serving.candidates import Candidates, gather
 from nextwatch.serving.deadline import CATALOGUE, EVENT_LOG, ONLINE_STORE, RANKER, Attempt
@@ -20,6 +20,7 @@ from nextwatch.store.errors import Unavailable
 from nextwatch.store.feature_store import request_time
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME, Columns
+from nextwatch.store.features.filters import reasons_to_drop
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.stages import best
@@ -33,7 +34,7 @@ Answer = tuple[Recommendation, LoggedRequest]
 
 
 def answer(state: ServingState, request: Request, attempt: Attempt) -> Answer:
-    if attempt.begin("user_features", ONLINE_STORE):
+    if attempt.begin("snapshot", ONLINE_STORE):
         return state.store.online.read(lambda snapshot: _Scorer(state, request, attempt, snapshot).run())
     return _Scorer(state, request, attempt, None).run()
 
@@ -43,6 +44,8 @@ class _Scorer:
 
     def __init__(self, state: ServingState, request: Request, attempt: Attempt, snapshot: Snapshot | None) -> None:
         self._state, self._request, self._attempt, self._snapshot = state, request, attempt, snapshot
+        attempt.snapshot = snapshot
+        attempt.begin("user_features")
         self._settings, self._catalogue = state.settings, state.catalogue
         self._reader = snapshot or state.memo
         self._live, self._inventory = state.current(self._reader.definitions)
@@ -66,7 +69,7 @@ class _Scorer:
         else:
             videos, sources = request.given, {"request": np.ones(request.k, bool)}
 
-        attempt.begin("features", ONLINE_STORE if self._snapshot else None)
+        attempt.begin("features")
         features = self._features | self._look_up(live.video_plan, videos)
         ranked = live.bundle.ranker is not None and attempt.begin("ranker", RANKER)
         scores = predicted = live.scores(features, user, videos, ranked=ranked)
@@ -132,16 +135,14 @@ class _Scorer:
                 self._inventory.newcomers.follow(self._live, self._snapshot)
 
     def _passes(self, rows: Rows) -> Mask:
-        plan, catalogue = self._live.filter_plan, self._catalogue
-        self._attempt.begin("filters", ONLINE_STORE if self._snapshot else None)
-        if self._snapshot:
-            features = self._look_up(plan, catalogue.texts(rows))
-        else:
-            known = filtering.stand_ins(rows, self._met_in_log, catalogue)
-            features = {name: column for name, column in known.items() if name in plan.features}
-        reasons = filtering.reasons(rows, features, catalogue, self._request.seen, self._now)
+        self._attempt.begin("filters")
+        videos = self._catalogue.texts(rows)
+        features = self._look_up(self._live.filter_plan, videos) if self._snapshot else self._from_log(rows)
+        reasons = reasons_to_drop(features) | {"unpublished": self._inventory.is_scheduled(rows, self._now)}
+        if len(self._request.seen):
+            reasons["earlier_pages"] = np.isin(cursor.hashes(videos), self._request.seen)
         if self._request.seed:
-            reasons["itself"] = rows == self._seed.codes_in(catalogue.ids)
+            reasons["itself"] = rows == self._seed.codes_in(videos.vocabulary)
         passed, self._funnel = np.ones(len(rows), bool), []
         self._note("sources", len(rows), rows[:0])
         for reason, holds in reasons.items():
@@ -166,11 +167,16 @@ class _Scorer:
     def _channels(self, rows: Rows) -> NDArray[np.int32]:
         return self._catalogue.values("channel_id").array[rows]
 
-    @cached_property
-    def _met_in_log(self) -> dict[str, Texts]:
-        if self._request.user and self._attempt.begin("filters", EVENT_LOG):
-            return filtering.met_in_log(self._state.store.workspace.log, self._live.definitions, self._request.user)
-        return {}
+    def _from_log(self, rows: Rows) -> Columns:
+        """The features of the service `filters`, with no online store: by the offline join, or from the catalogue."""
+        store, live, features = self._state.store, self._live, Columns()
+        names = [name for name in live.filter_plan.features if name != "available"]
+        if len(names) < len(live.filter_plan.features):
+            features["available"] = self._catalogue.values("available", "float64").array[rows]
+        if len(rows) and self._request.user and self._attempt.begin("filters", EVENT_LOG):
+            pairs = self._rows | {"video_id": Texts.of(self._catalogue.ids.decode(rows).tolist())}
+            features |= store.join(store.plan(live.definitions, names), pairs, live.bundle.fit)
+        return features
 
     @cached_property
     def _seed(self) -> Texts:

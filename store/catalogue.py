@@ -22,6 +22,7 @@ Rows = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 
 _BATCH_ROWS = 20_000
+_MOST_PIECES = 128
 _ALWAYS: list[tuple[str, DType]] = [
     ("channel_id", "text"),
     ("language", "text"),
@@ -56,29 +57,35 @@ class Values:
 
 
 class Lists:
-    """A column of lists of texts, as the row and the code of each item."""
+    """A column of lists of texts, as the row and the code of each item, in pieces."""
 
     def __init__(self) -> None:
         self.texts = Vocabulary()
-        self._items: list[tuple[Rows, NDArray[np.int32], int]] = []
-        # Which call of `put` last gave each row its list.
-        self._version = np.zeros(1, np.int32)
+        self._pieces: list[tuple[Rows, NDArray[np.int32]]] = []
+        # Which piece has each row's list. What other pieces have for it is out of date.
+        self._piece = np.zeros(1, np.int16)
+        self._lock = threading.Lock()
 
     def grow(self, size: int) -> None:
-        self._version = with_room(self._version, size, 0)
+        with self._lock:
+            self._piece = with_room(self._piece, size, 0)
 
     def put(self, rows: Rows, values: pa.Array) -> None:
         codes = columns.texts_from_arrow(values.flatten(), self.texts).codes
-        version = self._items[-1][2] + 1 if self._items else 1
-        self._items = [*self._items, (rows[pc.list_parent_indices(values).to_numpy()], codes, version)]
-        self._version[rows] = version
+        with self._lock:
+            if len(self._pieces) == _MOST_PIECES:
+                current = np.concatenate([self._piece[own] == n for n, (own, _) in enumerate(self._pieces)])
+                owners, items = (np.concatenate(side)[current] for side in zip(*self._pieces, strict=True))
+                self._pieces, self._piece[:] = [(owners, items)], 0
+            self._piece[rows] = len(self._pieces)
+            self._pieces.append((rows[pc.list_parent_indices(values).to_numpy()], codes))
 
     def among(self, wanted: Sequence[Any], size: int) -> Mask:
-        items, flags = self._items, _flags(self.texts, wanted)
-        found = np.zeros(len(self._version), bool)
-        for rows, codes, version in items:
-            own = rows[flags.take(codes)]
-            found[own[self._version[own] == version]] = True
+        with self._lock:
+            flags, found = _flags(self.texts, wanted), np.zeros(len(self._piece), bool)
+            for number, (rows, codes) in enumerate(self._pieces):
+                own = rows[flags.take(codes)]
+                found[own[self._piece[own] == number]] = True
         return found[:size]
 
 
@@ -179,7 +186,7 @@ class Catalogue:
         self, db: duck.Connection, stored: str, loading: dict[_Column, Values | Lists]
     ) -> tuple[Rows, NDArray[np.int64]]:
         """Store the latest value that these stored rows give. Returns the videos' rows and first positions."""
-        latest = [f"arg_max({history.value('videos', *column)}, (_happened, _tie))" for column in loading]
+        latest = [f"arg_max({_value(*column)}, (_happened, _tie))" for column in loading]
         known = history.catalogue(history.with_columns(stored, "videos", [name for name, _ in loading]), "videos")
         query = f"SELECT video_id, min(_position), {', '.join(latest)} FROM {known} GROUP BY video_id ORDER BY 2, 1"
         self._add([], loading)
@@ -187,7 +194,8 @@ class Catalogue:
         for batch in duck.table(db, query).to_batches(_BATCH_ROWS):
             rows = self._add(batch[0].to_pylist(), loading)
             for column, values in zip(loading.values(), batch.columns[2:], strict=True):
-                column.put(rows[values.is_valid().to_numpy(zero_copy_only=False)], values.drop_null())
+                if values.null_count < len(values):
+                    column.put(rows[values.is_valid().to_numpy(zero_copy_only=False)], values.drop_null())
             loaded.append((rows, batch[1].to_numpy()))
         rows, first = map(np.concatenate, zip(*loaded, strict=True))
         return rows, first
@@ -205,3 +213,11 @@ class Catalogue:
 
 def _empty(dtype: DType) -> Values | Lists:
     return Lists() if dtype == "text[]" else Values(dtype)
+
+
+def _value(name: str, dtype: DType) -> str:
+    """A column of the user's own is stored as text, also where it was a list."""
+    sql = history.value("videos", name, dtype)
+    if dtype == "text[]" and history.column_dtype("videos", name) is None:
+        return f"CASE WHEN {sql} IS NOT NULL THEN coalesce(try_cast({sql} AS VARCHAR[]), [{sql}]) END"
+    return sql

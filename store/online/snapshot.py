@@ -23,6 +23,8 @@ class Snapshot:
         self.definitions = memo.definitions
         self.memo = memo
         self._kv = kv
+        # Whether a read of features is waiting for the key-value store, or has failed there.
+        self.is_reading = False
 
     def read(self, view: StoredView, features: Sequence[str], keys: Sequence[Texts], at: Ints) -> Columns:
         cells = self.memo.views[view.name]
@@ -44,7 +46,9 @@ class Snapshot:
     def _cells(self, view: ViewCells, owners: Texts) -> tuple[Owned, int, Ints]:
         """The cells of the distinct owners, how many those are, and which of them each row has."""
         distinct, number = _distinct(owners.codes)
-        return unpack(self._kv.get(view.keys(owners.vocabulary.decode(distinct).tolist()))), len(distinct), number
+        keys, self.is_reading = view.keys(owners.vocabulary.decode(distinct).tolist()), True
+        values, self.is_reading = self._kv.get(keys), False
+        return unpack(values), len(distinct), number
 
     def _fold_owners(self, view: ViewCells, owners: Texts, at: int) -> Ints:
         owned, count, number = self._cells(view, owners)

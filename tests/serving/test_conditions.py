@@ -1,15 +1,17 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import copy_of
 
 from nextwatch.serving.conditions import meeting
-from nextwatch.store.catalogue import Catalogue
+from nextwatch.store.catalogue import Catalogue, Lists
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.ingest import import_rows, undo_import
 
 VIDEOS = [
     {"video_id": "a", "language": "en", "tags": ["x", "y"], "rating": 5, "kids": True, "published_at": "2024-03-04"},
     {"video_id": "b", "language": "fr", "tags": ["y"], "rating": 12, "kids": False, "channel_id": "7"},
+    {"video_id": "b", "topics": ["cats, dogs", "it's"], "kind": "[live] now"},
     {"video_id": "c", "available": False, "title": "'; drop table", "expires": "2030-01-01", "channel_id": "007"},
 ]
 
@@ -43,6 +45,10 @@ def catalogue(applied, tmp_path_factory):
         ({"rating": {"gte": 5, "lt": 12}}, "a"),
         ({"rating": {"gt": "5"}}, "b"),
         ({"rating": 5.0}, "a"),
+        ({"rating": "5"}, "a"),
+        ({"topics": "cats, dogs"}, "b"),
+        ({"topics": {"not_in": ["it's"]}}, "ac"),
+        ({"kind": "[live] now"}, "b"),
         ({"kids": False}, "b"),
         ({"available": True}, "ab"),
         ({"channel_id": 7}, "b"),
@@ -90,3 +96,14 @@ def test_the_catalogue_follows_edits_old_rows_and_an_undo(workspace):
     assert state() == ["ab", "bc"]
     undo_import(workspace, position)
     assert state() == ["ab", "b"]
+
+
+def test_lists_keep_each_rows_latest_in_bounded_space():
+    lists, latest, random = Lists(), {}, np.random.default_rng(0)
+    lists.grow(9)
+    for _ in range(400):
+        row, tags = random.integers(9), random.choice(list("xyz"), random.integers(3)).tolist()
+        lists.put(np.array([row], np.int32), pa.array([tags], pa.list_(pa.string())))
+        latest[row] = tags
+        assert lists.among(["x"], 9).tolist() == ["x" in latest.get(row, []) for row in range(9)]
+    assert len(lists._pieces) <= 128

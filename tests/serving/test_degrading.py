@@ -1,5 +1,6 @@
 import gc
 import threading
+import time
 import weakref
 from unittest import mock
 
@@ -16,6 +17,7 @@ from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.ingest import import_rows
 from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.models.stages import Ranker
+from nextwatch.store.online.cells import ViewCells
 from nextwatch.store.online.embedded import Lmdb
 
 DOWN = Unavailable("It is down.")
@@ -41,7 +43,7 @@ def another_model(workspace):
 
 
 def test_a_stuck_part_is_left_out_until_it_comes_back(gate):
-    deadline, entered = Deadline(2), []
+    deadline, entered = Deadline(), []
 
     def work(attempt):
         if attempt.begin("looking up", "store"):
@@ -49,10 +51,18 @@ def test_a_stuck_part_is_left_out_until_it_comes_back(gate):
         attempt.begin("end")
         return attempt.degraded
 
-    assert [deadline.run(work) for _ in range(3)] == [["store"]] * 3
+    assert [deadline.run(work, 2) for _ in range(3)] == [["store"]] * 3
     gate.set()
-    wait_until(lambda: deadline.run(work) == [])
+    wait_until(lambda: deadline.run(work, 2) == [])
     assert len(entered) == 2
+
+
+def test_work_that_is_no_parts_fault_is_waited_for(trained, regular, monkeypatch):
+    fold = ViewCells.fold
+    with Recommender(trained, {"deadline_ms": 400}, degrade=True) as server:
+        monkeypatch.setattr(ViewCells, "fold", lambda *arguments: time.sleep(0.3) or fold(*arguments))
+        assert not {"online_store", "event_log"} & set(server.recommend(regular).degraded)
+        monkeypatch.undo()
 
 
 def test_a_callers_mistake_is_raised_and_degrades_nobody(server):

@@ -11,7 +11,7 @@ from nextwatch.serving.candidates import Source, gather
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Catalogue
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.ingest import import_rows
+from nextwatch.store.ingest import import_rows, undo_import
 
 
 @pytest.fixture
@@ -94,10 +94,24 @@ def test_a_video_added_a_moment_ago_is_retrieved_and_ranked_unless_it_is_yet_to_
 ):
     tomorrow = clock.now() + clock.DAY
     import_rows(trained, "videos", [{"video_id": "new"}, {"video_id": "soon", "published_at": tomorrow}], live=True)
+    waiting = [{"video_id": n} | ({"available": False} if n % 2 else {"published_at": tomorrow}) for n in range(40)]
+    import_rows(trained, "videos", waiting, live=True)
     items = {item.video_id: item for item in recommender.recommend(regular, 40).items}
     assert "fresh" in items["new"].sources and items["new"].expected_watch_seconds > 0
     assert "soon" not in videos(recommender.recommend(regular, 1000))
     assert len(recommender.related("new", 5).items) == 5
+    with clock.replaced(lambda: tomorrow):
+        assert "soon" in videos(recommender.recommend(regular, 1000))
+
+
+def test_a_new_video_is_indexed_by_its_content(recommender, trained, site):
+    twin = next(row for row in site.videos.to_pylist() if row["video_id"] == videos(recommender.related("v1", 1))[0])
+    position = import_rows(trained, "videos", [twin | {"video_id": "twin"}]).position
+    found = {item.video_id: item.sources for item in recommender.related("v1", 30).items}
+    assert found["twin"] == ("similar",)
+    assert recommender.related("twin", 1).items[0].sources == ("similar",)
+    undo_import(trained, position)
+    assert "twin" not in videos(recommender.related("v1", 1000))
 
 
 def test_what_is_hidden_disliked_or_watched_comes_from_no_source(recommender, trained, regular):
