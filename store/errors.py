@@ -24,3 +24,7 @@ def needing_space() -> Iterator[None]:
         if is_full and not isinstance(error, NextwatchError):
             raise Unavailable("The disk is full. Free space for the workspace or the temporary folder.") from error
         raise
+
+
+def lacking_extra(what: str, extra: str) -> NextwatchError:
+    return NextwatchError(f"{what} needs the {extra} extra. In the checkout, run: pip install '.[{extra}]'")

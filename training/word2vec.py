@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.store.errors import NextwatchError
+from nextwatch.store.errors import lacking_extra
 from nextwatch.store.models.inputs import FIRST_TERM
 
 _WINDOW, _EPOCHS = 5, 5
@@ -19,7 +19,7 @@ def word2vec(sequences: NDArray[np.int32], rows: int, width: int, seed: int) -> 
     try:
         from gensim.models import Word2Vec
     except ImportError as error:
-        raise NextwatchError("Pretraining needs gensim. Run `pip install 'nextwatch[word2vec]'`.") from error
+        raise lacking_extra("Pretraining by word2vec", "word2vec") from error
 
     table = np.zeros((rows, width), np.float32)
     if (sequences >= FIRST_TERM).any():

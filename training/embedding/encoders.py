@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from nextwatch.store.errors import NextwatchError
+from nextwatch.store.errors import NextwatchError, lacking_extra
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Encoder(ABC):
         try:
             import transformers
         except ImportError as error:
-            raise NextwatchError("Embedding needs transformers. Run `pip install 'nextwatch[content]'`.") from error
+            raise lacking_extra("`embed`", "content") from error
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         # It would report the classifier, which is left out on purpose.
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
