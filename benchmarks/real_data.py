@@ -1,4 +1,4 @@
-"""Fit on the public data sets, by the same commands as in the README.
+"""Fit on KuaiRand, by the same commands as in the README.
 
 NEXTWATCH_DATA=FOLDER python benchmarks/real_data.py
 """
@@ -60,14 +60,6 @@ def kuairand(workspace):
     print(f"\nKuaiRand, {len(test):,} test rows\n{pd.DataFrame(rows).T.round(3)}")
 
 
-def movielens(workspace):
-    folder = DATA / "movielens-small"
-    load(workspace, "movielens", events=folder / "ratings.csv", videos=folder / "movies.csv")
-    metrics = nextwatch(workspace, "train")["metrics"]["next_watch"]
-    print(f"\nMovieLens, the last 7% of ratings\n{pd.DataFrame(metrics).T.round(3)}")
-
-
 if __name__ == "__main__":
-    for run in (kuairand, movielens):
-        with tempfile.TemporaryDirectory() as scratch:
-            run(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        kuairand(Path(scratch))
