@@ -22,7 +22,7 @@ VIDEOS = 1_000_000
 LIVE_EVENTS = 400_000
 # Past this, half of the events have left the features' shortest window.
 DATA_LIFE_SECONDS = 12 * 3600
-CAPS = {"retriever.max_rounds": 2, "ranker.max_rounds": 3}
+CAPS = {"retriever.round_watches": 300_000, "retriever.max_rounds": 3, "ranker.max_rounds": 2}
 
 
 class Workload:
