@@ -68,7 +68,7 @@ def meeting(filters: Mapping[str, Any], catalogue: Catalogue) -> Mask:
     met = np.append(np.ones(size, bool), False)
     for name, given in parsed.items():
         if name not in catalogue.names:
-            known = ", ".join(catalogue.names) or "none: import some videos"
+            known = ", ".join(catalogue.names)
             raise NextwatchError(f"filters: no video has the column {name!r}. The columns are {known}.")
         if not isinstance(given, Condition):
             given = Condition.model_validate({"in": given if isinstance(given, list) else [given]})

@@ -16,6 +16,7 @@ from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 
+_LOWEST = -1000
 _CONTEXTS_KEPT, _CONTEXT_CHARACTERS = 64, 200
 
 
@@ -75,5 +76,5 @@ class LiveModel:
         retriever, ranker = self.bundle.retriever, self.bundle.ranker
         retrieval = retriever.scores(users, videos, features)
         if ranker is None or not ranked:
-            return np.nan_to_num(retrieval, nan=float(np.finfo(np.float32).min)).astype(np.float64)
+            return np.nan_to_num(retrieval, nan=_LOWEST).astype(np.float64)
         return ranker.expected(features | {CANDIDATE: videos, RETRIEVAL_SCORE: retrieval}, len(videos))

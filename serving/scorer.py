@@ -27,8 +27,6 @@ from nextwatch.store.models.stages import best
 from nextwatch.store.online.snapshot import Snapshot
 
 _EXAMPLES = 10
-# More than any difference in merit.
-_FIRST = 1e4
 
 Answer = tuple[Recommendation, LoggedRequest]
 
@@ -107,7 +105,7 @@ class _Scorer:
             count = max(settings.related_candidates, request.k + request.k // 2)
             offering = sources.related(self._seed_direction, count)
         elif self._is_stranger:
-            count, offering = request.k, sources.for_stranger(max(settings.candidates, request.k))
+            count, offering = request.k, sources.for_stranger(2 * request.k)
         else:
             count = max(settings.candidates, request.k)
             offering = sources.home(self._history, settings.quotas, count)
@@ -153,16 +151,17 @@ class _Scorer:
 
     def _select(self, merit: NDArray[np.float64], rows: Rows) -> NDArray[np.intp]:
         k, settings = self._request.k, self._settings.selection
-        if self._is_stranger and not self._request.seed:
-            # The ranker may not know their language.
-            merit = merit + _FIRST * (self._catalogue.values("language").array[rows] == self._language)
-        order = selection.preference(merit, rows, k, self._history, self._now, self._inventory, settings)
+        # For a stranger the chart chooses the page, and the ranker only orders it.
+        by_chart = self._is_stranger and not self._request.seed
+        worth = -np.log1p(np.arange(len(rows))) if by_chart else merit
+        order = selection.preference(worth, rows, k, self._history, self._now, self._inventory, settings)
         places = selection.capped(self._channels(rows[order]), k, settings.max_per_channel)
         if self._request.explain:
             reached = int(places.max(initial=-1)) + 1
             self._note("channel_cap", len(rows) - reached + len(places), rows[np.delete(order[:reached], places)])
             self._note("ranking", len(places), rows[order[reached:]])
-        return order[places]
+        page = order[places]
+        return page[best(merit[page], k)] if by_chart else page
 
     def _channels(self, rows: Rows) -> NDArray[np.int32]:
         return self._catalogue.values("channel_id").array[rows]
@@ -205,10 +204,10 @@ class _Scorer:
         profile = self._features.get(self._settings.features.language)
         name = request.language or (profile.decode()[0] if isinstance(profile, Texts) and not request.seed else None)
         if name:
-            codes = languages.texts.encode([name])
+            codes = languages.texts.encode([name, name.partition("-")[0]])
         else:
             codes = languages.array[(self._seed if request.seed else self._history[-1:]).codes_in(self._catalogue.ids)]
-        return int(codes[0]) if len(codes) and codes[0] >= 0 else None
+        return next((code for code in codes.tolist() if code >= 0), None)
 
     def _note(self, stage: str, kept: int, dropped: Rows) -> None:
         if self._request.explain:

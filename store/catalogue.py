@@ -111,7 +111,7 @@ class Catalogue:
         # The position at which it last changed.
         self.version = 0
         # The columns that any stored video has.
-        self.names: list[str] = []
+        self.names = ["video_id"]
         self._log = log
         self._columns = {_Column(*column): _empty(column[1]) for column in _ALWAYS}
         # When each video was first stored, and the position at which its row here last changed.

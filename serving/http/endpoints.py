@@ -135,6 +135,9 @@ async def _score(worker: Worker, ask: Callable[..., Recommendation], schema: typ
         try:
             request = schema.model_validate_json(body)
         except ValidationError as error:
+            if (where := error.errors()[0]["loc"]) and where[0] not in schema.model_fields:
+                keys = ", ".join(schema.model_fields)
+                raise Refusal(422, f"body.{where[0]} is not a single value of context, or any of {keys}.") from error
             raise Refusal.of_body(error) from error
         answer = ask(worker.loader.get(), **dict(request))
         worker.metrics.note_answer(answer)

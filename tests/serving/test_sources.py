@@ -74,7 +74,7 @@ def test_an_unknown_user_gets_what_is_trending_in_their_language(recommender, tr
     language = Counter(languages.values()).most_common(2)[1][0]
     import_rows(trained, "users", [{"user_id": "signed up", "language": language}], live=True)
     for answer in (
-        recommender.recommend("stranger", 5, language=language.upper()),
+        recommender.recommend("stranger", 5, language=f"{language.upper()}-XX"),
         recommender.recommend("signed up", 5),
     ):
         assert [(languages[item.video_id], item.sources) for item in answer.items] == [(language, ("trending",))] * 5
@@ -82,7 +82,7 @@ def test_an_unknown_user_gets_what_is_trending_in_their_language(recommender, tr
 
 
 def test_a_video_that_takes_off_is_trending_at_the_next_refresh(trained):
-    with Recommender(trained, {"candidates": 1}) as recommender:
+    with Recommender(trained) as recommender:
         rows = [{"user_id": n, "video_id": "viral", "timestamp": clock.now()} for n in range(500)]
         import_rows(trained, "events", rows, live=True)
         recommender.refresh()
