@@ -42,6 +42,10 @@ class LiveModel:
         # With the filters' features, so that the audit covers those too.
         by_video = [feature for feature in self.plan.features if feature in self.plan.by_video]
         self.video_plan = store.plan(definitions, [*by_video, *self.filter_plan.features])
+        # The filters' views are read once for both purposes.
+        views, view_of = self.filter_plan.stored_views, definitions.view_of
+        beside = [name for name in self.video_plan.stored_features if any(view_of[name] is view for view in views)]
+        self.screening_plan = store.plan(definitions, [*self.filter_plan.features, *beside])
 
     def context(self, given: Mapping[str, Any]) -> Columns:
         """From a list of values for each column. What is left out is what training usually had, or missing."""

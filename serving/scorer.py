@@ -55,6 +55,8 @@ class _Scorer:
         self._rows = self._live.request_context(context) | time | {"user_id": Texts.of([request.user])}
         self._features = self._look_up(self._live.user_plan)
         self._funnel: list[Stage] = []
+        # The rows, in order, that the filters last saw, and what was read for them.
+        self._screened: tuple[Rows, Columns] = np.empty(0, np.int32), {}
 
     def run(self) -> Answer:
         request, attempt, live = self._request, self._attempt, self._live
@@ -68,7 +70,9 @@ class _Scorer:
             videos, sources = request.given, {"request": np.ones(request.k, bool)}
 
         attempt.begin("features")
-        features = self._features | self._look_up(live.video_plan, videos)
+        screened, known = self._screened
+        known = columns.take(known, screened.searchsorted(videos.codes)) if len(screened) > 1 else {}
+        features = self._features | self._look_up(live.video_plan, videos, known)
         ranked = live.bundle.ranker is not None and attempt.begin("ranker", RANKER)
         scores = predicted = live.scores(features, user, videos, ranked=ranked)
 
@@ -91,9 +95,9 @@ class _Scorer:
         model = live.bundle.manifest.id
         return Recommendation(logged.id, model, items, None, more, degraded, funnel, attempt.seconds), logged
 
-    def _look_up(self, plan: Plan, videos: Texts | None = None) -> Columns:
+    def _look_up(self, plan: Plan, videos: Texts | None = None, known: Columns | None = None) -> Columns:
         rows = self._rows if videos is None else self._rows | {"video_id": videos}
-        return plan.run(rows, self._reader, self._live.bundle.fit)
+        return plan.run(rows, self._reader, self._live.bundle.fit, known)
 
     def _candidates(self, user: Vectors) -> Candidates:
         request, settings, catalogue = self._request, self._settings, self._catalogue
@@ -135,7 +139,11 @@ class _Scorer:
     def _passes(self, rows: Rows) -> Mask:
         self._attempt.begin("filters")
         videos = self._catalogue.texts(rows)
-        features = self._look_up(self._live.filter_plan, videos) if self._snapshot else self._from_log(rows)
+        if self._snapshot:
+            self._screened = rows, self._look_up(self._live.screening_plan, videos)
+            features = {name: self._screened[1][name] for name in self._live.filter_plan.features}
+        else:
+            features = self._from_log(rows)
         reasons = reasons_to_drop(features) | {"unpublished": self._inventory.is_scheduled(rows, self._now)}
         if len(self._request.seen):
             reasons["earlier_pages"] = np.isin(cursor.hashes(videos), self._request.seen)

@@ -85,17 +85,23 @@ class Plan:
             if any(key.name == "video_id" for name in needs([feature]) for key in keys_of(view_of[name]))
         )
 
-    def run(self, rows: Columns, reader: Reader, fit: Fit) -> Columns:
-        return self.derive(self.gather(rows, reader), fit)
+    @property
+    def stored_features(self) -> list[str]:
+        return [name for _, names in self._stored for name in names]
 
-    def gather(self, rows: Columns, reader: Reader) -> Columns:
-        """The rows with their stored features, which do not depend on a fit."""
-        values = self._absent | rows
+    def run(self, rows: Columns, reader: Reader, fit: Fit, known: Columns | None = None) -> Columns:
+        return self.derive(self.gather(rows, reader, known), fit)
+
+    def gather(self, rows: Columns, reader: Reader, known: Columns | None = None) -> Columns:
+        """The rows with their stored features, which do not depend on a fit. Those `known` are not read again."""
+        values = self._absent | rows | (known or {})
         if lacking := self.context.keys() - values.keys():
             raise NextwatchError(f"These features need the request value {min(lacking)}. Add it to the request.")
         at = np.asarray(rows[REQUEST_TIME]).view(np.int64)
         for view, features in self._stored:
             if view.keys[0].name not in rows and self._only_looked_up.issuperset(features):
+                continue
+            if known and all(name in known for name in features):
                 continue
             keys = [self._key(key, values) for key in view.keys]
             values |= reader.read(view, features, keys, at)
