@@ -6,9 +6,9 @@ The log is synthetic and says nothing of quality. Two short rounds are timed, an
 settings allow is worked out from them.
 """
 
-import logging
 import tempfile
 import time
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from nextwatch.store.ingest import import_rows
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.retrieval import FINAL_PASSES, RetrievalTrainer
 from nextwatch.training.retrievers import RETRIEVERS
+from nextwatch.training.retrievers.examples import Validation
 from nextwatch.training.settings import TrainSettings, choose
 
 USERS, VIDEOS, WATCHES_A_USER = 6040, 3416, 165
@@ -35,32 +36,29 @@ def watches() -> pa.Table:
     return pa.table({"user_id": users, "video_id": videos, "timestamp": seconds})
 
 
-class Rounds(logging.Handler):
-    """The CPU time at which each round ended."""
-
-    ends: list[float] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.ends.append(time.process_time())
-
-
 def main(folder: str) -> None:
     workspace = applying.init(folder)
     import_rows(workspace, "events", watches())
-    logger = logging.getLogger("nextwatch.training.networks")
-    logger.setLevel(logging.DEBUG)
-    logger.addHandler(Rounds())
+    validate, marks = Validation.__call__, []
+
+    def timed(validation: Validation) -> float:
+        marks.append(time.process_time())
+        loss = validate(validation)
+        marks.append(time.process_time())
+        return loss
 
     start = time.process_time()
     trainer = RetrievalTrainer(Dataset(FeatureStore(workspace), TrainSettings(), clock.now()))
     default = choose("retriever", RETRIEVERS, {})
-    tuned = trainer.tune(default.model_copy(update={"round_watches": SHORT_ROUND, "max_rounds": 2}))
-    a_round = Rounds.ends[1] - Rounds.ends[0]
-    fixed = time.process_time() - start - 2 * a_round
+    with mock.patch.object(Validation, "__call__", timed):
+        tuned = trainer.tune(default.model_copy(update={"round_watches": SHORT_ROUND, "max_rounds": 2}))
+    _, a_round, a_validation = np.diff(marks)
+    setting_up = time.process_time() - start - 2 * (a_round + a_validation)
     most = default.max_rounds * default.round_watches + FINAL_PASSES * len(trainer.watches)
+    longest = 2 * setting_up + most / SHORT_ROUND * a_round + default.max_rounds * a_validation
     print(f"{len(trainer.watches):,} watches; the network is {tuned.checkpoint.shape}")
-    print(f"Joining and setting up: {fixed:.0f} CPU-s. {SHORT_ROUND:,} watches and a validation: {a_round:.1f} CPU-s")
-    print(f"The longest run, of {most:,} watches: under {(fixed + most / SHORT_ROUND * a_round) / 60:.0f} CPU-minutes")
+    print(f"CPU-s: setting up {setting_up:.0f}, {SHORT_ROUND:,} watches {a_round:.1f}, a validation {a_validation:.1f}")
+    print(f"The longest run, of {most:,} watches: {longest / 60:.0f} CPU-minutes")
 
     one, times = trainer.watches[-1:].columns, []
     for _ in range(500):

@@ -110,7 +110,10 @@ class Dataset:
 
     def features(self, plan: Plan, samples: Samples) -> Columns:
         rows = {name: samples.columns[name] for name in ("user_id", "video_id", columns.REQUEST_TIME, *self.context)}
-        return self.store.join(plan, rows, self.fit, self.position)
+        joined = self.store.join(plan, rows, self.fit, self.position)
+        # Lists of numbers take most of a run's memory, and a model reads them as float32 anyway.
+        wide = (name for name, column in joined.items() if columns.dtype_of(column) == "float64[]")
+        return joined | {name: np.asarray(joined[name], np.float32) for name in wide}
 
 
 def _warn_of_absent_columns(past: History, definitions: Definitions) -> None:

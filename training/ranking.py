@@ -61,7 +61,9 @@ def ranking_samples(
 
 def labelled(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:
     label = rows.numbers(SECONDS if data.predicts_seconds else CLICKED).astype(np.float32)
-    return with_ranking_features(data, plan, retriever, rows) | {LABEL: label}
+    rows = with_ranking_features(data, plan, retriever, rows) | {LABEL: label}
+    spent = set(data.retrieval.features) - {*plan.features, *data.context}
+    return Samples({name: column for name, column in rows.columns.items() if name not in spent})
 
 
 def with_ranking_features(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:
