@@ -17,7 +17,7 @@ from nextwatch.training.rankers import RANKERS, RankerModel
 from nextwatch.training.ranking import ranking_samples, train_ranker
 from nextwatch.training.resuming import checkpoint_file, resume
 from nextwatch.training.retrieval import RetrievalTrainer
-from nextwatch.training.retrieved import train_on_retrieved, with_co_watch
+from nextwatch.training.retrieved import recalibrated, train_on_retrieved, with_co_watch
 from nextwatch.training.retrievers import RETRIEVERS, RetrieverModel
 from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.retrievers.popular import Popular
@@ -107,5 +107,6 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
     final = retrieval.finish(first, tuned)
     if ranker and ranker.co_watch:
         ranker = with_co_watch(ranker, retrieval.watches)
+    ranker = ranker and recalibrated(data, ranker, final.retriever)
     chosen = {"retriever": first.model_dump(), "ranker": second.model_dump() if second else {"name": NO_RANKER}}
     return assemble(data, retrieval.watches, final.retriever, ranker, chosen, metrics), final.checkpoint

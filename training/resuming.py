@@ -11,6 +11,7 @@ from nextwatch.store.workspace import Workspace
 from nextwatch.training.assembling import assemble
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.retrieval import RetrievalTrainer
+from nextwatch.training.retrieved import recalibrated
 from nextwatch.training.retrievers import RETRIEVERS
 from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.settings import TrainSettings, choose
@@ -40,6 +41,7 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
     logger.info("Training the retriever of %s on, over %s watches", manifest.id, f"{len(retrieval.watches):,}")
     trained = retrieval.resume(model, start, options.resume_passes)
     chosen = {"retriever": model.model_dump(), "ranker": manifest.settings["ranker"]}
-    bundle = assemble(data, retrieval.watches, trained.retriever, earlier.ranker, chosen, {})
+    ranker = earlier.ranker and recalibrated(data, earlier.ranker, trained.retriever)
+    bundle = assemble(data, retrieval.watches, trained.retriever, ranker, chosen, {})
     of_ranker = manifest.model_dump(include={"predicts_seconds", "usual_context"})
     return replace(bundle, manifest=bundle.manifest.model_copy(update=of_ranker)), trained.checkpoint

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 _LIST = "_list"
 # Retrieval is replayed exactly, so a large catalogue gets fewer watches.
 _MOST_SCORES = 3 * 10**9
+_CALIBRATION_ROWS = 15_000
 # After a silence this long, an age such as the time since a watch is outside what training saw.
 _LONGEST_SILENCE = timedelta(days=30)
 
@@ -34,7 +35,7 @@ def train_on_retrieved(
     data: Dataset, model: RankerModel, plan: Plan, retriever: Retriever, earlier: Samples
 ) -> Ranker | None:
     """`retriever` has learned from `earlier` alone. None if it finds none of the watches held out."""
-    rows = labelled(data, plan, retriever, _against_retrieved(data, retriever))
+    rows = labelled(data, plan, retriever, _against_retrieved(data, retriever, data.settings.samples.max_rows))
     if not rows.numbers(LABEL).any():
         logger.warning("There is no ranker: retrieval found none of the watches that it would learn from.")
         return None
@@ -64,13 +65,22 @@ def with_co_watch(ranker: Ranker, watches: Samples) -> Ranker:
     return replace(ranker, co_watch=table, vocabularies=ranker.vocabularies | {CO_WATCHED: table.videos})
 
 
-def _against_retrieved(data: Dataset, retriever: Retriever) -> Samples:
+def recalibrated(data: Dataset, ranker: Ranker, retriever: Retriever) -> Ranker:
+    """A blend follows the scale of the retrieval scores, which moves when the retriever is trained on."""
+    if ranker.spec.blend is None or data.has_impressions:
+        return ranker
+    plan = data.store.plan(data.definitions, ranker.spec.inputs.features)
+    rows = labelled(data, plan, retriever, _against_retrieved(data, retriever, _CALIBRATION_ROWS))
+    return calibrated(ranker, rows) if rows.numbers(LABEL).any() else ranker
+
+
+def _against_retrieved(data: Dataset, retriever: Retriever, rows_at_most: int) -> Samples:
     """Each held-out watch that retrieval found, and some of the other candidates as negatives.
 
     A watch that it missed is left out: the ranker would learn from it that a low retrieval score is a good sign.
     """
     settings, watches = data.settings.samples, data.shown.between(clock.BEGINNING, data.periods.test)
-    most = min(settings.max_rows // (settings.negatives + 1), _MOST_SCORES // len(retriever.videos.vectors))
+    most = min(rows_at_most // (settings.negatives + 1), _MOST_SCORES // len(retriever.videos.vectors))
     watches = watches[data.last_watches.hold(watches)].at_most(most, data.settings.seed)
     watches |= data.features(data.retrieval, watches) | {_LIST: np.arange(len(watches))}
     videos, watched = data.replay.retrieve(retriever, watches, settings.candidates)

@@ -75,3 +75,16 @@ def test_on_an_old_log_the_second_stage_adds_co_watching_and_ignores_what_has_ex
     assert manifest.ranker.blend.co_watch > 0
     assert "features that expire" in caplog.text
     assert up_next(workspace, "m3", "m4") == "m5"
+
+
+def test_a_requests_scores_add_up_to_about_one_watch_also_after_resuming(workspace):
+    import_rows(workspace, "events", series("m", 20, 300))
+    train(workspace, {"retriever.max_rounds": 1, "ranker.max_rounds": 1})
+    later = series("m", 20, 100, START + 3 * DAY)
+    import_rows(workspace, "events", [row | {"user_id": "late" + row["user_id"]} for row in later])
+    for model in ("m1", "m2"):
+        if model == "m2":
+            train(workspace, {"resume": "live", "retriever.logq": False}, promote=True)
+        with Recommender(workspace) as recommender:
+            totals = [sum(item.score for item in recommender.recommend(f"m-fan{u}", 20).items) for u in range(20)]
+        assert 0.3 < np.mean(totals) < 3

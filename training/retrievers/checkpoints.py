@@ -65,7 +65,7 @@ class Checkpoint:
                 parts = [{n.partition(":")[2]: file[n] for n in file if n.startswith(f"{part}:")} for part in _PARTS]
         except (OSError, ValueError, EOFError, BadZipFile) as error:
             raise NextwatchError(
-                f"{path} is missing or damaged. Only the retrievers youtube and two_tower leave a checkpoint. "
-                "Train without `resume`."
+                f"{path} is missing or damaged. Only the retrievers youtube and two_tower leave a checkpoint, "
+                "and earlier releases left none. Train without `resume`."
             ) from error
         return cls(shape, last_watch, {name: Vocabulary(known) for name, known in terms.items()}, *parts)
