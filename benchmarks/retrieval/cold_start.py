@@ -3,7 +3,7 @@
 NEXTWATCH_DATA=FOLDER python benchmarks/retrieval/cold_start.py --scratch DIR [--sets NAME...] [--seed N]
 
 A fifth of the watched movies are left out of the catalogue and the log, and added after training. For each of their
-watches, the user's vector at that time ranks all of those movies. Settings were chosen with `--seed 1`.
+watches, the user's vector at that time ranks all of those movies.
 """
 
 import argparse

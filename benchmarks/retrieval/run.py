@@ -1,6 +1,6 @@
 """Next-watch NDCG@10 on two MovieLens sets, against RecTools' SASRec and HSTU and implicit's ALS.
 
-NEXTWATCH_DATA=FOLDER python benchmarks/retrieval/run.py --scratch DIR [--peer-python PATH] [--sets NAME...]
+NEXTWATCH_DATA=FOLDER python benchmarks/retrieval/run.py --scratch DIR [--peer-python PATH] [--sets NAME...] [--rounds]
 
 Every system runs on one thread, and is timed by the CPU time that it takes to train. The scratch folder keeps
 each run's result, so a second call does only what is missing.
