@@ -35,9 +35,9 @@ def corrupt(workspace, view_name, owner, feature):
 
 
 def test_over_a_million_values_match(trained):
-    serve(trained, [f"u{n}" for n in range(1, 161)])
+    serve(trained, [f"u{n}" for n in range(1, 221)])
     report = audit(trained)
-    assert (report.requests, report.mismatches) == (160, 0)
+    assert (report.requests, report.mismatches) == (220, 0)
     assert report.values > 1_000_000
 
 
