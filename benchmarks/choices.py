@@ -52,10 +52,10 @@ CHOICES = {
     "two_tower-warm": TWO_TOWER | {"temperature": 0.2},
 }
 SETS = {
-    "simulator": list(CHOICES),
-    # It has no watch times and no upload times.
-    "movielens-100k": [name for name in CHOICES if name not in ("no-upload", "reward")],
-    "movielens-small": ["youtube", "no-logq", "two_tower", "two_tower-no-logq"],
+    "movielens-100k": "youtube mean gru no-gaps no-pretraining word2vec no-content example-age balance no-logq "
+    "two_tower two_tower-no-logq two_tower-gramian",
+    "movielens-small": "youtube two_tower two_tower-no-logq",
+    "simulator": "youtube mean example-age no-upload reward two_tower two_tower-no-logq two_tower-gramian",
 }
 
 
@@ -107,7 +107,7 @@ def main(scratch: Path, name: str, choices: list[str]) -> None:
     trial, bases = None, {}
     with tempfile.TemporaryDirectory() as folder:
         for choice in choices:
-            model = choose("retriever", RETRIEVERS, CHOICES.get(choice) if choice in CHOICES else json.loads(choice))
+            model = choose("retriever", RETRIEVERS, CHOICES[choice])
             kept = scratch / "choices" / f"{name}-{digest(model.model_dump())}.json"
             if not kept.exists():
                 trial = trial or Trial(scratch, name, folder)
@@ -119,4 +119,4 @@ def main(scratch: Path, name: str, choices: list[str]) -> None:
 
 if __name__ == "__main__":
     for name in sys.argv[2:3] or SETS:
-        main(Path(sys.argv[1]), name, sys.argv[3:] or SETS[name])
+        main(Path(sys.argv[1]), name, sys.argv[3:] or SETS[name].split())
