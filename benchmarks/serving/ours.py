@@ -4,6 +4,7 @@ import json
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from nextwatch.store.models.index import Exact, IndexSettings, build_index, tuni
 from nextwatch.store.workspace import Workspace
 
 STOCK, LSH = Path("../stock"), Path("../lsh")
-RECALL_USERS = 300
+RECALL_USERS = 200
 
 
 class Ours(Works):
@@ -78,15 +79,19 @@ class Ours(Works):
     def latency_beside_events(self):
         """Another process writes them, as the server's writer does."""
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            rows, rates = pool.submit(protocol.live_events).result(), []
-            figures = self.latency(lambda: rates.append(pool.submit(write_events, rows)))
+            rows, rates = protocol.live_events(), []
+            pool.submit(write, protocol.stamped(rows[-1:])).result()
+            figures = self.latency(lambda: rates.append(pool.submit(protocol.send_events, write, rows)))
         return figures | {"events": rates[0].result()}
 
 
-def write_events(rows):
-    writer = LiveWriter(Workspace())
-    timing.settle()
-    return protocol.send_events(lambda batch: writer.write("events", batch).accepted, rows)
+@cache
+def writer():
+    return LiveWriter(Workspace())
+
+
+def write(rows):
+    return writer().write("events", rows).accepted
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ class Server:
 
     def latency_beside_events(self, users: list[str], rows: list[dict]) -> Figures:
         self._failures.clear()
+        self._post("events", protocol.stamped(rows[-1:]))
         with ThreadPoolExecutor(1) as pool:
             rate = pool.submit(protocol.send_events, lambda batch: self._post("events", batch).get("accepted", 0), rows)
             figures = timing.latencies(self._recommend, users)

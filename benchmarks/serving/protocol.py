@@ -24,12 +24,20 @@ def peer_requests(data: Path = DATA) -> list[str]:
 
 
 def send_events(send: Callable[[list[dict]], int], rows: list[dict]) -> float:
-    """A steady stream that outlasts a timing of latencies. Returns how many were accepted a second."""
+    """A steady stream that outlasts a timing of latencies. Returns how many were accepted a second.
+
+    A writer loads its parts on its first write, so give it one before.
+    """
     size, seconds = EVENTS_A_SECOND // WRITES_A_SECOND, timing.WARM_UP_SECONDS + timing.TIMED_SECONDS + 3
+    timing.settle()
     start, accepted = time.monotonic(), 0
     for first in timing.paced(range(0, len(rows), size), WRITES_A_SECOND, seconds):
-        accepted += send([row | {"timestamp": time.time()} for row in rows[first : first + size]])
+        accepted += send(stamped(rows[first : first + size]))
     return accepted / (time.monotonic() - start)
+
+
+def stamped(rows: list[dict]) -> list[dict]:
+    return [row | {"timestamp": time.time()} for row in rows]
 
 
 def live_events(data: Path = DATA) -> list[dict]:
