@@ -103,8 +103,11 @@ class History:
         events = _merge_playbacks(events) if self.has_playbacks(stored) else f"(SELECT *, {_CURRENT} FROM {events})"
         for key in dict.fromkeys(keys):
             if key.table:
-                known = self.scan(key.table, [key.name])
-                known = f"(FROM {known} SEMI JOIN {stored} USING ({ID_COLUMN[key.table]}))" if few else known
+                if few:
+                    known = self.log.scan_of(self.db, key.table, self.position, key.name, stored)
+                else:
+                    known = self.scan(key.table)
+                known = with_columns(known, key.table, [key.name])
                 events = _look_up(events, catalogue(known, key.table), key.table, key.name)
         return events
 

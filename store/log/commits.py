@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from nextwatch.store import clock, duck, files, locks
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log.compaction import Compactor
+from nextwatch.store.log.excerpts import Excerpts
 from nextwatch.store.log.index import EventIndex, Indexed
 from nextwatch.store.log.pieces import Locator, Pieces, serialised, write_segment
 from nextwatch.store.log.repeats import Repeats
@@ -38,7 +39,7 @@ class Log:
         self.lock = lock
         self._folder = folder
         self._locator = Locator(folder, database)
-        self._index = EventIndex()
+        self._index, self._excerpts = EventIndex(), Excerpts()
         self._repeats = Repeats(folder.parent / "repeats")
         self.compactor = Compactor(folder, database, lock, self._locator)
 
@@ -81,6 +82,11 @@ class Log:
         """
         pieces = self._index.narrow(db, self._locator.find("events", upto), column, rows)
         return _between(db, pieces, "events", upto, 0) if pieces.files or pieces.batches else None
+
+    def scan_of(self, db: duck.Connection, table: Table, upto: int, column: str, rows: str) -> str:
+        """As `scan`, of at least one column of the videos or users that `rows` name. Callers hold the write lock."""
+        excerpt = self._excerpts.select(db, self._locator.find(table, upto), table, column, rows)
+        return f"(FROM ({excerpt}) SEMI JOIN {rows} USING ({ID_COLUMN[table]}) WHERE _position <= {upto})"
 
     @contextmanager
     def writing(self, wait: float | None = None) -> Iterator[Commit]:

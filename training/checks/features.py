@@ -12,6 +12,7 @@ from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.training.checks.report import Coverage, Finding
 from nextwatch.training.checks.scope import BASELINE_DAYS, Scope, start_of
+from nextwatch.training.content import unfilled_vectors
 from nextwatch.training.samples import Samples
 
 SERVICES = ("retrieval", "ranking")
@@ -46,7 +47,9 @@ def sample(scope: Scope) -> Sample:
     shown = source.impressions(scope.settings.samples.attribution_seconds).between(first, NEVER)
     rows = _thinned(_of_some_videos(shown if len(shown.between(recent[0], NEVER)) else watches, seed), seed)
 
-    plan = store.plan(definitions, [ref for service in SERVICES for ref in definitions.service(service)])
+    listed = [definitions.resolve(ref) for service in SERVICES for ref in definitions.service(service)]
+    unread = unfilled_vectors(scope.past, definitions)
+    plan = store.plan(definitions, [name for name in listed if name not in unread])
     keys = {name: rows.columns[name] for name in ("user_id", "video_id", REQUEST_TIME, *definitions.request_columns)}
     joined = store.join(plan, keys, store.live_fit(), scope.past.position) if len(rows) else {}
     features = {name: columns.broadcast(column, len(rows)) for name, column in joined.items()}

@@ -35,6 +35,7 @@ def test_a_rejected_row_is_an_error_and_the_others_are_stored(site):
 
 
 def test_a_computed_view_cannot_be_written_to(site):
-    values = pd.DataFrame({"user_id": ["u"], "video_id": ["v"], "times_shown_30d": [9], "times_watched": [9]})
+    values = pd.DataFrame({"user_id": ["u"], "video_id": ["v"], "times_shown_30d": [9]})
+    values = values.assign(times_watched=9, times_disliked=9)
     with pytest.raises(NextwatchError, match="computed from the log"):
         site.feast.write_to_online_store("user_video_events", values)

@@ -9,6 +9,7 @@ import pytest
 from helpers import DAY, HOUR, SECOND, TICK, T, event
 
 from nextwatch.store.declare import Count, Latest, LogSource, entity, view
+from nextwatch.store.log import excerpts
 
 COUNT = "user_video:impression_count"
 RECENCY = "watch_recency:seconds_since_channel_watch"
@@ -110,6 +111,20 @@ def test_a_watch_stays_with_the_channel_that_its_video_had(site, order):
     assert site.both([CHANNEL_WATCHES], channels, T + 2 * HOUR) == {"channel_watches_7d": [2, 1]}
     assert site.past_value(RECENCY, T, video_id="w") == 3600
     assert site.value(RECENCY, T + 3 * HOUR, video_id="w") == 7200
+
+
+def test_a_live_watch_finds_its_channel_in_an_excerpt_of_a_large_catalogue(site, monkeypatch):
+    monkeypatch.setattr(excerpts, "_LEAST_BYTES", 0)
+    moves = [
+        {"video_id": "w", "channel_id": name, "received_at": at.isoformat()} for name, at in [("a", T - DAY), ("b", T)]
+    ]
+    site.add(*moves, *({"video_id": number, "channel_id": "b"} for number in range(50)), table="videos")
+    site.add({"video_id": "x", "channel_id": "a"}, table="videos", live=True)
+    site.workspace.online.materialize()
+    watches = [event("watch", T - HOUR, video="w"), *(event("watch", T + HOUR, video=v) for v in ["w", "x", "7", "y"])]
+    site.add(*watches, live=True)
+    channels = [{"channel_id": name} for name in "abc"]
+    assert site.both([CHANNEL_WATCHES], channels, T + 2 * DAY) == {"channel_watches_7d": [2, 2, 0]}
 
 
 def test_an_earlier_row_with_no_channel_takes_the_channel_from_older_watches(site):
