@@ -34,8 +34,9 @@ class Digester:
         self._starts = starts[self._has_rows]
 
     def __call__(self, bits: Hashes) -> Hashes:
-        digests = np.zeros(len(self._has_rows), np.uint64)
-        digests[self._has_rows] = np.add.reduceat(_mix(bits + self._salts), self._starts)
+        """Along the last axis."""
+        digests = np.zeros((*bits.shape[:-1], len(self._has_rows)), np.uint64)
+        digests[..., self._has_rows] = np.add.reduceat(_mix(bits + self._salts), self._starts, axis=-1)
         return digests
 
 

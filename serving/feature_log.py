@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 # How the name ends of a file of requests that had no online store, and of one that counts dropped requests.
 DEFAULTS, DROPPED = "-defaults.parquet", ".dropped"
 
-_BUFFER_REQUESTS, _BATCH_REQUESTS = 512, 32
+_BUFFER_REQUESTS, _BATCH_REQUESTS = 512, 64
 _FILE_SECONDS = 3.0
 
 

@@ -47,6 +47,7 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
     in_order = np.concatenate([shown, rest])
     in_order = in_order[np.arange(size).repeat(candidates)[in_order].argsort(kind="stable")]
 
+    videos, shown_starts = columns.concatenate([request.videos for request in requests]), _starts(returned)
     table = {
         "request_id": pa.array([request.id for request in requests]),
         "position": pa.array([request.position for request in requests], pa.int64()),
@@ -54,18 +55,23 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
         "definitions_version": pa.repeat(model.definitions.version, size),
         "fit_version": pa.repeat(model.bundle.manifest.fit_version, size),
         "degraded": pa.array([request.degraded for request in requests], pa.list_(pa.string())),
-        "video_ids": _lists(columns.concatenate([request.videos for request in requests])[in_order], candidates),
-        "scores": _lists(np.concatenate([request.scores for request in requests])[shown], returned),
+        "video_ids": _lists(
+            videos[in_order], _starts(candidates)
+        ),
+        "scores": _lists(np.concatenate([request.scores for request in requests])[shown], shown_starts),
     }
     for name in requests[0].rows:
         table[f"request.{name}"] = columns.to_arrow(columns.concatenate([r.rows[name] for r in requests]))
     for name in model.user_plan.features:
         table[f"user.{name}"] = columns.to_arrow(columns.concatenate([r.features[name] for r in requests]))
-    digest, sizes = digests.Digester(candidates - returned), candidates.tolist()
-    for name in model.video_plan.features:
+    names, sizes = model.video_plan.features, candidates.tolist()
+    # One matrix is digested in a few long steps, during which requests have the interpreter to themselves.
+    bits = np.empty((len(names), len(in_order)), np.uint64)
+    for name, row in zip(names, bits, strict=True):
         values = columns.concatenate(list(map(columns.broadcast, [r.features[name] for r in requests], sizes)))
-        table[f"items.{name}"] = _lists(values[shown], returned)
-        table[f"digest.{name}"] = pa.array(digest(digests.row_bits(values).take(rest)))
+        table[f"items.{name}"], row[:] = _lists(values[shown], shown_starts), digests.row_bits(values)
+    for name, digest in zip(names, digests.Digester(candidates - returned)(bits.take(rest, axis=1)), strict=True):
+        table[f"digest.{name}"] = pa.array(digest)
     return pa.table(table)
 
 
@@ -75,5 +81,9 @@ def group(table: pa.Table, prefix: str) -> dict[str, pa.Array]:
     return {name.partition(".")[2]: table[name].combine_chunks() for name in names}
 
 
-def _lists(values: Column, lengths: NDArray[np.int64]) -> pa.Array:
-    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]), columns.to_arrow(values))
+def _starts(lengths: NDArray[np.int64]) -> pa.Array:
+    return pa.array(np.concatenate([[0], np.cumsum(lengths)]))
+
+
+def _lists(values: Column, starts: pa.Array) -> pa.Array:
+    return pa.LargeListArray.from_arrays(starts, columns.to_arrow(values))

@@ -1,5 +1,7 @@
 """The last stage: choosing a page from the scored candidates."""
 
+from collections import Counter
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -49,8 +51,9 @@ def capped(channels: NDArray[np.int32], k: int, cap: int) -> Places:
 
     If that leaves too few, every channel gets one more until there are enough.
     """
-    if not cap:
-        return np.arange(min(k, len(channels)))
+    first = Counter(channels[:k].tolist())
+    if not cap or all(count <= cap or channel < 0 for channel, count in first.items()):
+        return np.arange(first.total())
     by_channel = channels.argsort(kind="stable")
     ordered, earlier = channels[by_channel], np.empty(len(channels), np.intp)
     earlier[by_channel] = (np.arange(len(ordered)) - ordered.searchsorted(ordered)) * (ordered >= 0)

@@ -53,6 +53,7 @@ class ServingState:
         self._failing: set[str] = set()
         self._refreshing, self._swapping, self._stopped = threading.Lock(), threading.Lock(), threading.Event()
         if is_server:
+            self.catalogue.ids.to_arrow()
             if "times_disliked" not in definitions.view_of:
                 logger.warning("Disliked videos are not filtered: feature_repo/ does not declare times_disliked.")
             self.refresh()

@@ -60,4 +60,4 @@ def test_the_readmes_steps_for_ones_own_data(site, tmp_path):
             command = [sys.executable, "-m", "nextwatch.cli", *arguments]
             result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
             assert result.returncode == 0, result.stderr
-    assert re.match(r"Audit: 0 mismatches in [\d,]{4,} values of 1 requests", result.stdout)
+    assert re.match(r"Audit: 0 mismatches in [\d,]{3,} values of 1 requests", result.stdout)

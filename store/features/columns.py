@@ -26,6 +26,9 @@ DType = str
 TIME = np.dtype("datetime64[us]")
 REQUEST_TIME = "event_timestamp"
 
+# A column is decoded text by text if its vocabulary has this many terms for each of its rows.
+_MANY_TERMS = 100
+
 _ARROW = {
     "int64": pa.int64(),
     "float64": pa.float64(),
@@ -183,9 +186,9 @@ def to_arrow(column: Column) -> pa.Array:
         return pa.LargeListArray.from_arrays(offsets, to_arrow(column[present]), mask=mask)
     if not isinstance(column, Texts):
         return pa.array(column, _ARROW[dtype], mask=missing if missing.any() else None)
-    if len(column) <= len(column.vocabulary):
+    if len(column) * _MANY_TERMS <= len(column.vocabulary):
         return pa.array(column.decode(), pa.string())
-    return pa.array(column.vocabulary.terms(), pa.string()).take(pa.array(column.codes, mask=missing))
+    return column.vocabulary.to_arrow().take(pa.array(column.codes, mask=missing))
 
 
 def to_list(column: Column, rows: int) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 ABSENT = -1
@@ -35,6 +36,7 @@ class Vocabulary:
         # For each target: the table, and how many terms of each side it covers.
         self._translations: WeakKeyDictionary[_Edition, tuple[NDArray[np.int32], int, int]] = WeakKeyDictionary()
         self._edition = _Edition()
+        self._arrow: pa.Array | None = None
         self._growing = threading.Lock()
         self.add(terms)
 
@@ -44,6 +46,14 @@ class Vocabulary:
     def terms(self, start: int = 0, stop: int | None = None) -> list[str]:
         terms: list[str] = self._terms[: len(self)][start:stop].tolist()
         return terms
+
+    def to_arrow(self) -> pa.Array:
+        """Every term. It is kept, since taking from it is far quicker than decoding."""
+        known = pa.array([], pa.string()) if self._arrow is None else self._arrow
+        if starts := range(len(known), len(self), CHUNK):
+            pieces = [pa.array(self.terms(start, start + CHUNK), pa.string()) for start in starts]
+            known = self._arrow = pa.concat_arrays([known, *pieces])
+        return known
 
     def add(self, terms: Iterable[str]) -> None:
         terms = iter(terms)
@@ -64,7 +74,7 @@ class Vocabulary:
                 if (old := self._terms[code]) != term:
                     self._codes[term], self._terms[code], self._hashes[code] = code, term, 0
                     del self._codes[old]
-            self._edition, self._translations = _Edition(), WeakKeyDictionary()
+            self._edition, self._translations, self._arrow = _Edition(), WeakKeyDictionary(), None
 
     def encode(self, terms: Sequence[str | None]) -> NDArray[np.int32]:
         """ABSENT for None and for an unknown text."""
@@ -81,7 +91,7 @@ class Vocabulary:
             return codes
         translations, edition = self._translations, target._edition
         table, ours, theirs = translations.get(edition) or (np.empty(0, np.int32), 0, 0)
-        sizes = len(self), len(target)
+        sizes = self._size, target._size
         if (ours, theirs) != sizes or not len(table):
             table = with_room(table, sizes[0], ABSENT)
             if sizes[0] - ours + sizes[1] - theirs > min(sizes):
@@ -92,7 +102,7 @@ class Vocabulary:
             known = np.flatnonzero((found >= 0) & (found < sizes[0]))
             table[found[known]] = known + theirs
             translations[edition] = table, *sizes
-        return table[codes]
+        return table.take(codes)
 
     def hashes(self, codes: NDArray[np.int32]) -> NDArray[np.uint64]:
         """A hash of each text, the same in every vocabulary and process; 0 for ABSENT."""

@@ -32,14 +32,16 @@ class Inputs(Spec):
         return [name for name in (*self.numbers, *self.texts) if name not in (CANDIDATE, RETRIEVAL_SCORE)]
 
     def encode(self, columns: Columns, rows: int, vocabularies: dict[str, Vocabulary]) -> Batch:
-        numbers = np.empty((rows, sum(self.numbers.values())), np.float32)
+        # Filled a column at a time, so those lie together until the end.
+        numbers = np.empty((rows, sum(self.numbers.values())), np.float32, order="F")
         start = 0
         # A number too large for a float32 becomes infinite, which every model holds to the range it has seen.
         with np.errstate(over="ignore"):
             for name, width in self.numbers.items():
-                numbers[:, start : start + width] = np.asarray(columns[name]).reshape(-1, width)
+                column = columns[name]
+                numbers[:, start if column.ndim == 1 else slice(start, start + width)] = column
                 start += width
-        batch: Batch = {NUMBERS: numbers}
+        batch: Batch = {NUMBERS: np.ascontiguousarray(numbers)}
         for name, vocabulary in self.texts.items():
             texts = columns[name]
             assert isinstance(texts, Texts)
