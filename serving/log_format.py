@@ -55,9 +55,7 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
         "definitions_version": pa.repeat(model.definitions.version, size),
         "fit_version": pa.repeat(model.bundle.manifest.fit_version, size),
         "degraded": pa.array([request.degraded for request in requests], pa.list_(pa.string())),
-        "video_ids": _lists(
-            videos[in_order], _starts(candidates)
-        ),
+        "video_ids": _lists(videos[in_order], _starts(candidates)),
         "scores": _lists(np.concatenate([request.scores for request in requests])[shown], shown_starts),
     }
     for name in requests[0].rows:

@@ -14,8 +14,8 @@ MAX_WRITE_BYTES = 16 * MIB
 
 
 class HttpSettings(Settings):
-    # Python runs one thread at a time, so more of them help only while some wait for Redis.
-    threads: int = Field(1, ge=1, le=64)
+    # One can run a model or search the index while the other has the interpreter. More only wait for it.
+    threads: int = Field(2, ge=1, le=64)
     # How many calls of each kind can be in flight, waiting or running. One more gets a 429.
     max_reads: int = Field(128, ge=1)
     max_writes: int = Field(128, ge=1)

@@ -38,7 +38,7 @@ class Inputs(Spec):
         # A number too large for a float32 becomes infinite, which every model holds to the range it has seen.
         with np.errstate(over="ignore"):
             for name, width in self.numbers.items():
-                column = columns[name]
+                column = np.asarray(columns[name])
                 numbers[:, start if column.ndim == 1 else slice(start, start + width)] = column
                 start += width
         batch: Batch = {NUMBERS: np.ascontiguousarray(numbers)}
