@@ -91,7 +91,7 @@ def test_writes_and_erasures_that_wait_are_bounded_and_hold_up_no_read(serving, 
 
 def test_reads_that_are_stuck_time_out_and_hold_up_nothing_else(serving, trained, monkeypatch):
     release, calls = threading.Event(), []
-    with serving(trained, max_reads=3, read_seconds=2) as client, ThreadPoolExecutor(4) as pool:
+    with serving(trained, max_reads=3, read_seconds=2, threads=1) as client, ThreadPoolExecutor(4) as pool:
         with monkeypatch.context() as patch:
             patch.setattr(Recommender, "_answer", lambda *_: (calls.append(1), release.wait(), 1 / 0))
             reads = [pool.submit(client.post, "/v1/recommend", json=ASK) for _ in range(4)]
