@@ -56,14 +56,16 @@ SETS = {
     "two_tower two_tower-no-logq two_tower-gramian",
     "movielens-small": "youtube two_tower two_tower-no-logq",
     "simulator": "youtube mean example-age no-upload reward two_tower two_tower-no-logq two_tower-gramian",
+    "simulator-large": "two_tower two_tower-no-logq",
 }
+SITES = {"simulator": {}, "simulator-large": {"users": 4000, "videos": 20_000, "channels": 3000}}
 
 
 class Trial:
     def __init__(self, scratch: Path, name: str, folder: str) -> None:
         workspace, self.site = applying.init(folder), None
-        if name == "simulator":
-            self.site = simulate(SiteConfig(seed=101), END)
+        if name in SITES:
+            self.site = simulate(SiteConfig(seed=101, **SITES[name]), END)
             tables = {table: getattr(self.site, table) for table in ("videos", "users", "events")}
         else:
             split = splits.load(scratch, name, "test")
