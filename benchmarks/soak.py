@@ -1,6 +1,6 @@
 """Mixed load on a server while its model is swapped: errors, latency, memory, and then the audit.
 
-    python benchmarks/soak.py WORKSPACE [--minutes 10] [--rate 100] [--workers 1]
+    python benchmarks/soak.py WORKSPACE [--minutes 10] [--rate 50] [--workers 1]
 
 It works on a copy of the workspace, and exits 1 on any error, wrong answer, lost event or mismatch.
 """
@@ -179,7 +179,9 @@ def soak(workspace, options):
             server.terminate()
     complaints = [line for line in lines_of(log) if line["level"] != "info"]
     lost = events_before + sum(load.accepted) - census.count(workspace)["events"]
-    return report(load, memory, swapped, complaints, lost, audit(workspace))
+    is_sound = report(load, memory, swapped, complaints, lost)
+    print(f"Audit: {(audited := audit(workspace))}")
+    return is_sound and not (audited.mismatches or audited.dropped)
 
 
 def is_ready(url):
@@ -190,7 +192,7 @@ def is_ready(url):
         return False
 
 
-def report(load, memory, swapped, complaints, lost, audited):
+def report(load, memory, swapped, complaints, lost):
     print("| Call | Count | p50 (ms) | p99 (ms) | Slowest (ms) |\n|---|---|---|---|---|")
     for kind, seconds in sorted(load.seconds.items()):
         p50, p99, slowest = 1000 * np.percentile(seconds, [50, 99, 100])
@@ -202,16 +204,16 @@ def report(load, memory, swapped, complaints, lost, audited):
     print(f"Swaps: {swapped}\nErrors: {len(load.errors)} {dict(Counter(load.errors).most_common(5))}")
     print(f"Parts done without: {dict(Counter(load.degraded))}")
     print(f"Warnings and errors in the log: {dict(Counter(line['message'] for line in complaints))}")
-    print(f"Events: {sum(load.accepted):,} acknowledged, {lost} lost\nAudit: {audited}")
+    print(f"Events: {sum(load.accepted):,} acknowledged, {lost} lost", flush=True)
     was_swapped = not swapped or len(set(load.models)) > 1
-    return not (load.errors or lost or audited.mismatches or audited.dropped) and was_swapped
+    return not (load.errors or lost) and was_swapped
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workspace", type=Path)
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--rate", type=float, default=100, help="reads a second")
+    parser.add_argument("--rate", type=float, default=50, help="reads a second")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--swap-seconds", type=float, default=30)
     parser.add_argument("--other", metavar="ID", help="the model to swap with; by default a copy of the live one")

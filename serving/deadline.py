@@ -16,14 +16,21 @@ Result = TypeVar("Result")
 
 ONLINE_STORE, EVENT_LOG, CATALOGUE, RANKER = "online_store", "event_log", "catalogue", "ranker"
 
+_STORES = frozenset({ONLINE_STORE, EVENT_LOG})
 _REST_SECONDS, _AGAIN_SECONDS, _PAUSE_SECONDS = 1, 5, 0.02
 _THREADS = 64
+
+
+class TooFewError(Exception):
+    """An attempt cannot fill its page without the parts that were slow."""
 
 
 class Attempt:
     """One try at an answer. It says which part it is in, so that another thread can tell what is holding it up."""
 
-    def __init__(self, without: frozenset[str] = frozenset()) -> None:
+    def __init__(self, without: frozenset[str] = frozenset(), slow: frozenset[str] = frozenset()) -> None:
+        """`slow` are those among `without` that could be waited for."""
+        self.slow = slow
         self.degraded: list[str] = []
         self.seconds: dict[str, float] = {}
         self.snapshot: Snapshot | None = None
@@ -54,7 +61,7 @@ class Deadline:
 
     A part that holds an attempt up is left out of every request until that attempt ends. One that fails, or
     is slow again soon, is left out for a second more. So a stuck store costs a few requests some waiting, and
-    the rest none. Work that belongs to no part cannot be done without, and is waited for.
+    the rest none. Work that belongs to no part is waited for, and so is a slow source that the page needs.
     """
 
     def __init__(self) -> None:
@@ -62,16 +69,19 @@ class Deadline:
         self._stuck: dict[Future[Any], str] = {}
         self._slow_at: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
+        self._slow_again_at: dict[str, float] = {}
 
     def run(self, work: Callable[[Attempt], Result], seconds: float) -> Result:
-        end, blamed = monotonic() + seconds, set[str]()
+        end, failed, slow = monotonic() + seconds, set[str](), set[str]()
         running: dict[Future[Result], Attempt] = {}
         ended: SimpleQueue[Future[Result]] = SimpleQueue()
-        tried = None
+        tried, is_patient = None, False
         try:
             while True:
-                if (without := self._out() | blamed) != tried:
-                    attempt, tried = Attempt(without), without
+                broken, late = _lately(self._failed_at) | failed, self._slow() | slow
+                spared = late - broken - _STORES
+                if (without := broken | (late - spared if is_patient else late)) != tried:
+                    attempt, tried = Attempt(without, spared & without), without
                     running[latest := self._threads.submit(work, attempt)] = attempt
                     latest.add_done_callback(ended.put)
                 began = monotonic()
@@ -80,15 +90,18 @@ class Deadline:
                 except Empty:
                     # If this thread overslept, the whole process stood still, which is no part's fault.
                     if (part := attempt.part) and monotonic() < began + patience + _PAUSE_SECONDS:
-                        blamed.add(part)
+                        slow.add(part)
                         self._note_stuck(latest, part)
                     continue
                 if (error := future.exception()) is None:
                     return future.result()
-                if (part := running[future].part) is None or not _is_a_fault(error):
+                if isinstance(error, TooFewError):
+                    is_patient, tried = True, None if future is latest else tried
+                elif (part := running[future].part) and _is_a_fault(error):
+                    failed.add(part)
+                    self._note_failure(part, error)
+                else:
                     raise error
-                blamed.add(part)
-                self._note_failure(part, error)
         finally:
             for attempt in running.values():
                 attempt.is_abandoned = True
@@ -96,30 +109,35 @@ class Deadline:
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
-    def _out(self) -> frozenset[str]:
-        since = monotonic() - _REST_SECONDS
-        return frozenset([*self._stuck.copy().values(), *(p for p, at in self._failed_at.copy().items() if at > since)])
+    def _slow(self) -> frozenset[str]:
+        return _lately(self._slow_again_at).union(self._stuck.copy().values())
 
     def _note_stuck(self, future: Future[Any], part: str) -> None:
         is_again = monotonic() < self._slow_at.get(part, -_AGAIN_SECONDS) + _AGAIN_SECONDS
 
         def release(future: Future[Any]) -> None:
             self._slow_at[part] = monotonic()
-            if is_again or _is_a_fault(future.exception()):
+            if _is_a_fault(future.exception()):
                 self._failed_at[part] = monotonic()
+            elif is_again:
+                self._slow_again_at[part] = monotonic()
             self._stuck.pop(future, None)
 
-        if part not in self._out():
+        if part not in self._slow():
             logger.warning("Answering without %s, which is slow", part)
         self._stuck[future] = part
         future.add_done_callback(release)
 
     def _note_failure(self, part: str, error: BaseException) -> None:
-        if part not in self._out():
+        if part not in _lately(self._failed_at):
             logger.warning("Answering without %s, which failed", part, exc_info=error)
         self._failed_at[part] = monotonic()
 
 
+def _lately(times: dict[str, float]) -> frozenset[str]:
+    return frozenset(part for part, at in times.copy().items() if at > monotonic() - _REST_SECONDS)
+
+
 def _is_a_fault(error: BaseException | None) -> bool:
     """Of a part, and not of the caller."""
-    return isinstance(error, Unavailable) or not isinstance(error, NextwatchError | CancelledError | None)
+    return isinstance(error, Unavailable) or not isinstance(error, NextwatchError | CancelledError | TooFewError | None)

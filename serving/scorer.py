@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nextwatch.serving import conditions, cursor, selection
 from nextwatch.serving.answers import Item, Recommendation, Stage
 from nextwatch.serving.candidates import Candidates, gather
-from nextwatch.serving.deadline import CATALOGUE, EVENT_LOG, ONLINE_STORE, RANKER, Attempt
+from nextwatch.serving.deadline import CATALOGUE, EVENT_LOG, ONLINE_STORE, RANKER, Attempt, TooFewError
 from nextwatch.serving.inventory import Vectors
 from nextwatch.serving.log_format import LoggedRequest
 from nextwatch.serving.request import Request
@@ -121,6 +121,8 @@ class _Scorer:
             if is_all or selection.room(self._channels(candidates.rows), settings.selection) >= request.k:
                 break
             count = min(2 * len(candidates.rows), settings.candidates)
+        if len(candidates.rows) < request.k and self._attempt.slow.intersection(self._attempt.degraded):
+            raise TooFewError
         if self._attempt.degraded and not len(candidates.rows):
             raise Unavailable(f"Nothing is left to recommend from without {', '.join(self._attempt.degraded)}.")
         self._note("quotas", len(candidates.rows), candidates.spare)

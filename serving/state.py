@@ -13,6 +13,7 @@ from nextwatch.serving.inventory import Inventory
 from nextwatch.serving.live import LiveModel
 from nextwatch.serving.settings import ServeSettings
 from nextwatch.serving.trending import Trending
+from nextwatch.store import pacing
 from nextwatch.store.catalogue import Catalogue
 from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.feature_store import FeatureStore, request_time
@@ -91,6 +92,8 @@ class ServingState:
             self._thread.join()
 
     def _keep_current(self) -> None:
+        if self._is_server:
+            pacing.put_in_background()
         while not self._stopped.wait(_REFRESH_SECONDS):
             self.refresh()
 

@@ -14,10 +14,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from nextwatch.store import pacing
+
 ABSENT = -1
 
 # One call into a dict holds the interpreter until it ends, and a server loads models while it answers.
-CHUNK = 10_000
+CHUNK = 4096
 
 
 class _Edition:
@@ -65,6 +67,7 @@ class Vocabulary:
                 self._terms[start:stop] = new
                 self._codes.update(zip(new, range(start, stop), strict=True))
                 self._size = stop
+            pacing.give_way()
 
     def replace(self, terms: Mapping[int, str]) -> None:
         """Give codes that nothing uses any more other texts."""
@@ -80,6 +83,7 @@ class Vocabulary:
         """ABSENT for None and for an unknown text."""
         if len(terms) > CHUNK:
             return np.concatenate([self.encode(terms[at : at + CHUNK]) for at in range(0, len(terms), CHUNK)])
+        pacing.give_way()
         return np.fromiter(map(self._codes.get, terms, repeat(ABSENT)), np.int32, len(terms))  # type: ignore[arg-type]
 
     def decode(self, codes: NDArray[np.integer[Any]]) -> NDArray[np.object_]:

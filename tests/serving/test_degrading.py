@@ -10,6 +10,7 @@ from helpers import videos, watch
 from servers import wait_until
 
 from nextwatch.serving import Recommender, audit, feature_log
+from nextwatch.serving.charts import Chart
 from nextwatch.serving.deadline import Deadline
 from nextwatch.serving.inventory import Inventory
 from nextwatch.store import clock, metadata
@@ -55,6 +56,14 @@ def test_a_stuck_part_is_left_out_until_it_comes_back(gate):
     gate.set()
     wait_until(lambda: deadline.run(work, 2) == [])
     assert len(entered) == 2
+
+
+def test_slow_sources_are_waited_for_when_no_others_can_fill_the_page(trained, regular, monkeypatch):
+    with Recommender(trained, {"deadline_ms": 200}, degrade=True) as server:
+        for owner, name in (Inventory, "nearest"), (Chart, "top"):
+            find = getattr(owner, name)
+            monkeypatch.setattr(owner, name, lambda *a, find=find, **more: time.sleep(0.15) or find(*a, **more))
+        assert [len(server.recommend(regular).items) for _ in range(3)] == [10] * 3
 
 
 def test_work_that_is_no_parts_fault_is_waited_for(trained, regular, monkeypatch):
