@@ -17,6 +17,7 @@ from nextwatch.store.features.definitions import Definitions, Spec
 from nextwatch.store.features.fit import Embedding, Fit
 from nextwatch.store.models import runtimes
 from nextwatch.store.models.blend import CO_WATCHED, CoWatch
+from nextwatch.store.models.cards import Card
 from nextwatch.store.models.index import Files, Index, IndexSpec, mapped, open_index
 from nextwatch.store.models.stages import Content, Ranker, Retriever, StageSpec
 
@@ -45,6 +46,8 @@ class Manifest(Spec):
     usual_context: dict[str, str]
     settings: dict[str, Any]
     metrics: Metrics
+    # Of the ranker.
+    card: Card | None = None
     definitions: Definitions
     checksums: dict[str, str] = {}
 

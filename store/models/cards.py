@@ -1,0 +1,75 @@
+"""What is on record of a ranker's fit and cost: in its manifest, and in the workspace's last comparison."""
+
+from pathlib import Path
+from typing import Any
+
+from nextwatch.store import files
+from nextwatch.store.features.definitions import Spec
+
+_COMPARISON = "comparison.json"
+
+
+class Figure(Spec):
+    """With its 95% interval over users. An end that the rows cannot give is None."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class CalibrationBin(Spec):
+    rows: int
+    predicted: float
+    actual: Figure
+
+
+class Cost(Spec):
+    """As measured on the machine that trained it."""
+
+    rows_per_second: float | None
+    # From features to scores for 500 candidates, on one thread.
+    latency_ms: float
+    bytes: int
+
+
+class Card(Spec):
+    """`fit` and `calibration` are of held-out impressions, and empty where there are none."""
+
+    rows: int = 0
+    users: int = 0
+    groups: int = 0
+    one_label_groups: int = 0
+    fit: dict[str, Figure] = {}
+    calibration: list[CalibrationBin] = []
+    cost: Cost
+
+
+class Entry(Spec):
+    """One ranker of a comparison. `card` is of the test period, and `difference` is its fit less the first entry's."""
+
+    label: str
+    settings: dict[str, Any]
+    card: Card
+    difference: dict[str, Figure]
+    validation: dict[str, Figure]
+
+
+class Comparison(Spec):
+    created_at: int
+    predicts_seconds: bool
+    training_rows: int
+    # The measure that `best`, a label, was chosen by: on validation, among those within the budget. None if none is.
+    by: str
+    budget_ms: float
+    best: str | None
+    entries: list[Entry]
+
+    def save(self, data: Path) -> None:
+        with files.atomic(data / _COMPARISON) as draft:
+            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def last(cls, data: Path) -> "Comparison | None":
+        """From a workspace's `data` folder."""
+        path = data / _COMPARISON
+        return cls.model_validate_json(path.read_bytes()) if path.exists() else None
