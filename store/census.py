@@ -1,5 +1,6 @@
 """What the log holds."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from nextwatch.store import duck
@@ -31,11 +32,18 @@ def user_ids(workspace: Workspace) -> list[str]:
 
 
 def titles(workspace: Workspace, video_ids: list[str]) -> dict[str, str]:
-    with duck.connect() as db:
-        videos = catalogue(workspace.log.scan(db, "videos", workspace.log.head()), "videos")
-        query = f"""SELECT video_id, arg_max(title, (_happened, _tie)) FROM {videos}
-                    WHERE video_id IN (SELECT unnest(?::VARCHAR[])) AND title IS NOT NULL GROUP BY ALL"""
-        return dict(db.execute(query, [video_ids]).fetchall())
+    videos = described(workspace, video_ids, ["title"])
+    return {video: videos[video]["title"] for video in video_ids if videos.get(video, {}).get("title")}
+
+
+def described(workspace: Workspace, video_ids: Sequence[str], names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """The latest value in each of these columns, for those of a few videos that the catalogue has."""
+    with duck.connect(one_thread=True) as db:
+        stored = workspace.log.scan(db, "videos", workspace.log.head())
+        videos = catalogue(f"(FROM {stored} WHERE video_id IN (SELECT unnest(?::VARCHAR[])))", "videos")
+        latest = ", ".join(f"arg_max({duck.name(name)}, (_happened, _tie))" for name in names)
+        rows = db.execute(f"SELECT video_id, {latest} FROM {videos} GROUP BY ALL", [list(video_ids)]).fetchall()
+    return {video: dict(zip(names, values, strict=True)) for video, *values in rows}
 
 
 def _ids(history: History, table: Table) -> str:

@@ -19,22 +19,27 @@ Connection = duckdb.DuckDBPyConnection
 
 
 @cache
-def _database(pid: int) -> Connection:
+def _database(pid: int, one_thread: bool) -> Connection:
     """One in-memory database a process: opening one costs far more than a cursor on it."""
     database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
-            "temp_directory": str(Path(tempfile.gettempdir(), f"nextwatch-spill-{pid}")),
+            "temp_directory": str(Path(tempfile.gettempdir(), f"nextwatch-spill-{pid}" + "-1" * one_thread)),
         }
     )
+    if one_thread:
+        database.execute("SET GLOBAL threads = 1")
     database.execute("SET GLOBAL TimeZone = 'UTC'")
     return database
 
 
-def connect() -> Connection:
-    """A connection in UTC that never downloads anything. Its TEMP tables are its own."""
-    connection = _database(os.getpid()).cursor()
+def connect(*, one_thread: bool = False) -> Connection:
+    """A connection in UTC that never downloads anything. Its TEMP tables are its own.
+
+    one_thread: Run its queries on the caller's thread alone, and leave the other cores to a server's requests.
+    """
+    connection = _database(os.getpid(), one_thread).cursor()
     connection.execute("SET enable_progress_bar = false")
     return connection
 

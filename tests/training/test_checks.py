@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from nextwatch.cli import check as command
 from nextwatch.simulator import SiteConfig, simulate
-from nextwatch.store import clock
+from nextwatch.store import checked, clock
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.ingest import import_rows
 from nextwatch.training.checks import check, scope
@@ -123,6 +123,8 @@ def test_a_period_is_judged_alone_but_against_the_days_before(workspace, week):
     report = check(workspace, since=day + timedelta(hours=9), until=day + timedelta(days=1))
     assert [day.date for day in report.days] == [BAD_DAY]
     assert "label_drift" in found(report)
+    kept = checked.last(workspace).drift["watch_seconds"]
+    assert list(kept)[-2:] == ["2024-03-05", BAD_DAY] and kept["2024-03-05"] < 0.25 < kept[BAD_DAY]
     with pytest.raises(NextwatchError, match="not before"):
         check(workspace, since=day, until=day)
 
@@ -175,6 +177,8 @@ def test_one_day_of_watches_with_a_dominant_video_and_a_hurried_user(workspace):
     assert "(83%)" in findings["dominant_videos"].message
     assert "'hurried' (61 watches in a minute)" in findings["suspect_users"].message
     assert "watch_without_impression" not in findings
+    kept = checked.last(workspace).model_dump_json()
+    assert "suspect_users" in kept and "hurried" not in kept
     printed = run(workspace).stdout
     assert "DROP TABLE watches" in printed and "[bold]" in printed and "\x1b" not in printed
 

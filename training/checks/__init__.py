@@ -7,7 +7,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.history import History
 from nextwatch.store.workspace import Workspace
-from nextwatch.training.checks import drift, features, outliers, rows, volume
+from nextwatch.training.checks import drift, features, keeping, outliers, rows, volume
 from nextwatch.training.checks.report import CheckReport, Finding
 from nextwatch.training.checks.scope import Scope
 from nextwatch.training.settings import TrainSettings
@@ -34,12 +34,14 @@ def check(workspace: Workspace, *, since: datetime | None = None, until: datetim
         tallies = rows.tally(scope)
         sample = features.sample(scope)
         coverage, drifts = features.coverage(scope, sample), drift.measure(scope, sample)
+        personal = [*rows.findings(tallies), *outliers.findings(scope)]
         findings = [
             *volume.findings(scope),
-            *rows.findings(tallies),
-            *outliers.findings(scope),
+            *personal,
             *features.findings(coverage),
             *drift.findings(scope, sample, drifts),
         ]
         findings.sort(key=lambda finding: finding.severity != "problem")
-        return CheckReport(scope.days, tallies, rows.delay_seconds(scope), coverage, drifts, tuple(findings))
+        report = CheckReport(scope.days, tallies, rows.delay_seconds(scope), coverage, drifts, tuple(findings))
+        keeping.keep(scope, sample, report, personal)
+    return report

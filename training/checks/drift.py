@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from nextwatch.store.clock import DAY, NEVER
 from nextwatch.store.features.columns import REQUEST_TIME, Column
 from nextwatch.store.features.definitions import Definitions, StoredView, TransformView
+from nextwatch.store.features.profile import has_value
 from nextwatch.store.features.vocabulary import Texts
-from nextwatch.training.checks.features import Sample, has_value, numbers
+from nextwatch.training.checks.features import Sample, numbers
 from nextwatch.training.checks.report import Day, Drift, Finding, some
 from nextwatch.training.checks.scope import BASELINE_DAYS, MIN_USERS, Scope, start_of
 from nextwatch.training.samples import CLICKED, SECONDS, Samples
@@ -35,12 +36,12 @@ def measure(scope: Scope, sample: Sample) -> tuple[Drift, ...]:
     worst = []
     for name, rows, column, warm_up in _series(scope, sample):
         warm = start_of(scope.calendar[0]) + warm_up + DAY * bool(warm_up)
-        drifts = [
-            Drift(name, day.date, _excess_psi(rows, column, today, before))
+        by_day = {
+            day.date: _excess_psi(rows, column, today, before)
             for day, today, before in _comparisons(rows, whole, warm, sample.start)
             if column.ndim == 1
-        ]
-        worst += sorted(drifts, key=lambda drift: drift.psi)[-1:]
+        }
+        worst += [Drift(name, day, by_day[day], by_day) for day in sorted(by_day, key=by_day.__getitem__)[-1:]]
     return tuple(sorted(worst, key=lambda drift: -drift.psi))
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nextwatch.store.clock import DAY, NEVER
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
+from nextwatch.store.features.profile import has_value
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.training.checks.report import Coverage, Finding
 from nextwatch.training.checks.scope import BASELINE_DAYS, Scope, start_of
@@ -78,12 +79,6 @@ def findings(coverage: Sequence[Coverage]) -> Iterator[Finding]:
         yield Finding("empty_features", "warning", f"No sampled row has {', '.join(empty)}.", remedy)
     if constant := [feature.feature for feature in coverage if feature.constant]:
         yield Finding("constant_features", "warning", f"Sampled rows are alike in {', '.join(constant)}.", remedy)
-
-
-def has_value(column: Column) -> NDArray[np.bool_]:
-    """A list has a value unless it is empty."""
-    missing = columns.is_missing(column)
-    return np.asarray(~(missing if missing.ndim == 1 else missing.all(axis=1)))
 
 
 def numbers(column: Column) -> NDArray[np.float64]:

@@ -57,6 +57,7 @@ class Drift:
     name: str
     date: str
     psi: float
+    by_day: dict[str, float]
 
 
 @dataclass(frozen=True)
