@@ -14,10 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from nextwatch.serving import digests, feature_log, log_format
+from nextwatch.serving import digests
 from nextwatch.serving.replay import share_joins
-from nextwatch.store import clock, files, metadata
-from nextwatch.store.errors import NextwatchError
+from nextwatch.store import clock, files, metadata, served
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns, registry
 from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
@@ -54,19 +53,19 @@ def audit(workspace: Workspace, *, again: bool = False, since: datetime | None =
 
     since: Leave out the files begun before this time, such as those with a mismatch that is understood.
     """
-    store, report, folder = FeatureStore(workspace), AuditReport(), feature_log.folder(workspace)
+    store, report, folder = FeatureStore(workspace), AuditReport(), workspace.requests
     with workspace.database.connect() as connection:
         matched = {row.file: row for row in connection.execute(metadata.audits.select())}
-    start = feature_log.name_at(clock.to_micros(since)) if since else ""
+    start = served.name_at(clock.to_micros(since)) if since else ""
     pending = []
     for path in sorted(folder.glob("*/[!.]*")):
         # Retention or an erasure may remove a file at any time.
         with suppress(FileNotFoundError):
             if path.relative_to(folder).as_posix() < start:
                 continue
-            if path.name.endswith(feature_log.DROPPED):
+            if path.name.endswith(served.DROPPED):
                 report.dropped += int(path.read_text())
-            elif path.name.endswith(feature_log.DEFAULTS):
+            elif path.name.endswith(served.DEFAULTS):
                 report.with_defaults += pq.read_metadata(path).num_rows
             elif not again and (known := matched.get(_identity(path))):
                 report.requests += known.requests
@@ -113,11 +112,11 @@ def _batches(paths: Sequence[Path]) -> Iterator[tuple[list[str], list[pa.Table]]
     rows, kind = 0, None
     for path in paths:
         try:
-            identity, table = _identity(path), pq.ParquetFile(path).read()
+            identity = _identity(path)
         except FileNotFoundError:
             continue
-        except (pa.ArrowException, OSError) as error:
-            raise NextwatchError(f"{path} is damaged ({error}). Restore it, or remove it.") from error
+        if (table := served.read(path)) is None:
+            continue
         own = (table.schema, table["definitions_version"][0], table["fit_version"][0])
         if batch[0] and (own != kind or rows >= _JOIN_ROWS):
             yield batch
@@ -156,9 +155,9 @@ class _Comparison:
         self._store, self._position, self._as_of = store, position, as_of
         self._definitions = registry.load(store.workspace.database, logged["definitions_version"][0].as_py())
         self._fit = store.fit(logged["fit_version"][0].as_py())
-        self._user, self._items, self._digests = (log_format.group(logged, p) for p in ("user", "items", "digest"))
+        self._user, self._items, self._digests = (served.group(logged, p) for p in ("user", "items", "digest"))
         dtypes = {"user_id": "text", REQUEST_TIME: "time"} | self._definitions.request_columns
-        self._rows = {n: columns.from_arrow(v, dtypes[n]) for n, v in log_format.group(logged, "request").items()}
+        self._rows = {n: columns.from_arrow(v, dtypes[n]) for n, v in served.group(logged, "request").items()}
         self._videos = columns.texts_from_arrow(pc.list_flatten(logged["video_ids"]))
         self._candidates, self._returned = (
             pc.list_value_length(logged[name]).to_numpy() for name in ("video_ids", "scores")

@@ -21,12 +21,10 @@ from nextwatch.serving.log_format import LoggedRequest, to_table
 from nextwatch.store import clock, files, locks, metadata
 from nextwatch.store.errors import Unavailable
 from nextwatch.store.features.columns import REQUEST_TIME
+from nextwatch.store.served import DEFAULTS, DROPPED, day_of, name_at
 from nextwatch.store.workspace import Workspace
 
 logger = logging.getLogger(__name__)
-
-# How the name ends of a file of requests that had no online store, and of one that counts dropped requests.
-DEFAULTS, DROPPED = "-defaults.parquet", ".dropped"
 
 _BUFFER_REQUESTS, _BATCH_REQUESTS = 512, 64
 _FILE_SECONDS = 3.0
@@ -132,7 +130,7 @@ class FeatureLog:
                 with erasing.writing(self._workspace), files.atomic(self._new_file(clock.now(), DROPPED)) as draft:
                     draft.write_text(str(untold))
                 self._tallied += untold
-            if (day := name_at(max(clock.now() - self._days * clock.DAY, 0)).partition("/")[0]) != self._swept_before:
+            if (day := day_of(clock.now() - self._days * clock.DAY)) != self._swept_before:
                 _delete_before(self._workspace, day)
                 self._swept_before = day
         except (OSError, Unavailable) as error:
@@ -155,11 +153,6 @@ def folder(workspace: Workspace) -> Path:
     return workspace.data / "requests"
 
 
-def name_at(micros: int) -> str:
-    """How the name of a file begun at this time starts. Names sort as their times do."""
-    return f"{clock.to_datetime(micros):%Y-%m-%d/%H%M%S}"
-
-
 def _delete_before(workspace: Workspace, day: str) -> None:
     if old := [path for path in folder(workspace).glob("????-??-??") if path.name < day]:
         for path in old:
@@ -170,7 +163,7 @@ def _delete_before(workspace: Workspace, day: str) -> None:
 
 def _kind(request: LoggedRequest) -> tuple[Any, ...]:
     """Requests of one kind can share a file."""
-    return request.model, tuple(request.rows), ONLINE_STORE in request.degraded
+    return request.model, tuple(request.rows), _time(request) // clock.DAY, ONLINE_STORE in request.degraded
 
 
 def _time(request: LoggedRequest) -> int:

@@ -73,12 +73,6 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
     return pa.table(table)
 
 
-def group(table: pa.Table, prefix: str) -> dict[str, pa.Array]:
-    """The columns `prefix.NAME`, by name."""
-    names = (name for name in table.column_names if name.startswith(f"{prefix}."))
-    return {name.partition(".")[2]: table[name].combine_chunks() for name in names}
-
-
 def _starts(lengths: NDArray[np.int64]) -> pa.Array:
     return pa.array(np.concatenate([[0], np.cumsum(lengths)]))
 

@@ -29,7 +29,7 @@ class Audience:
         while len(users := np.flatnonzero(self._next_at < until)):
             self._search(users[self._will_search[users]])
             if len(users := users[self._next_at[users] < until]):
-                requests = Requests(users, self._next_at[users], self._related_to[users])
+                requests = Requests(users, self._next_at[users], self._related_to[users], self._requests + 1)
                 self._browse(requests, policy.pages(requests))
 
     def _search(self, users: Ints) -> None:
@@ -53,7 +53,7 @@ class Audience:
         shown = {
             "user": users,
             "video": videos,
-            "request": self._requests + 1 + page,
+            "request": requests.first + page,
             "position": slot + 1,
             "related": related.astype(np.int64),
         }

@@ -18,6 +18,11 @@ class Requests:
     users: Ints
     at: Ints
     related_to: Ints  # The video just watched, or NONE on the home page.
+    first: int = 1  # The number of the first of them, among all of the run's.
+
+    def id(self, place: int) -> str:
+        """The `request_id` of that page's events."""
+        return f"r{self.first + place}"
 
 
 class Policy(Protocol):

@@ -1,5 +1,7 @@
 """Moves a site through time."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +39,20 @@ class Run:
         self.now = start
         self._log = Log(self.site)
         self._audience = Audience(self.site, self._log, start, for_audience)
+        self._moment: int | None = None
+
+    def as_clock(self) -> AbstractContextManager[None]:
+        """In this block, the site's time is the whole process's: `now`, or that of the page being asked for."""
+        return clock.replaced(lambda: self._moment or self.now)
+
+    @contextmanager
+    def at(self, moment: int) -> Iterator[None]:
+        """Set the site's clock to a time within the step, for the length of the block."""
+        self._moment = moment
+        try:
+            yield
+        finally:
+            self._moment = None
 
     def advance(self, until: int) -> Simulation:
         """Run on under `self.policy`, and give the events received since the last call and before `until`.
