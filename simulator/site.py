@@ -1,6 +1,7 @@
 """The truth: how likely a user is to click a video, and how much of it they would watch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,16 @@ class Site:
         videos = _rows(self.videos.table, "video_id", video_ids)
         click = self.click_probability(users, videos, at) * (self.videos.published_at[videos] <= at)
         return Truth(click, click * self.completion(users, videos) * self.videos.duration_seconds[videos])
+
+    def shift_tastes(self, size: float, seed: int = 0) -> Floats:
+        """From now on everyone likes some topics more and others less. Gives each topic's change.
+
+        The changes have mean 0 and standard deviation `size`, where 1 is about how much users differ on a topic.
+        """
+        draw = np.random.default_rng([self.config.seed, seed, 1]).normal(size=self.users.topic_taste.shape[1])
+        change = size * (draw - draw.mean()) / draw.std()
+        self.users = replace(self.users, topic_taste=self.users.topic_taste + change)
+        return change
 
     def click_probability(
         self,

@@ -3,9 +3,12 @@
 from functools import cache
 
 import duckdb
+import numpy as np
 import pytest
+from scipy.special import logit
 
-from nextwatch.simulator import SiteConfig, simulate
+from nextwatch.simulator import Run, SiteConfig, simulate
+from nextwatch.store.clock import DAY
 
 END = 1_800_000_000_000_000
 SIZE = {"users": 1500, "videos": 600, "channels": 150, "days": 2, "activity": 0.6}
@@ -114,3 +117,16 @@ def test_the_intercept_moves_the_click_rate(click_logit, low, high):
 
 def test_the_default_click_rate_is_about_a_fifth():
     assert 0.15 < click_rate(site_log()) < 0.25
+
+
+def test_a_shift_in_taste_moves_the_topics_that_it_names():
+    run = Run(SiteConfig(**SIZE), END)
+
+    def log_odds_by_topic():
+        truth = run.advance(run.now + DAY).truth
+        topics = run.site.videos.topic[[int(video[1:]) - 1 for video in truth["video_id"].to_pylist()]]
+        return np.bincount(topics, logit(truth["click_probability"].to_numpy())) / np.bincount(topics)
+
+    before, change = log_odds_by_topic(), run.site.shift_tastes(2)
+    assert (change.mean(), change.std()) == pytest.approx((0, 2))
+    assert np.corrcoef(log_odds_by_topic() - before, change)[0, 1] > 0.95
