@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from nextwatch.store.errors import NextwatchError, Unavailable
 
 # The newest revision in migrations/. Knowing it spares most commands the import of Alembic.
-REVISION = "0001"
+REVISION = "0002"
 
 schema = sa.MetaData()
 
@@ -80,6 +80,27 @@ audits = sa.Table(
     sa.Column("values_compared", sa.BigInteger, nullable=False),
 )
 
+# In the order of `number`. The one that runs has no `stopped_at`.
+experiments = sa.Table(
+    "experiments",
+    schema,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("number", sa.BigInteger, nullable=False),
+    sa.Column("stopped_at", sa.BigInteger),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
+# Each user's first request in an experiment.
+entries = sa.Table(
+    "entries",
+    schema,
+    sa.Column("experiment", sa.String, primary_key=True),
+    sa.Column("user_id", sa.String, primary_key=True),
+    sa.Column("arm", sa.String, nullable=False),
+    sa.Column("entered_at", sa.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 facts = sa.Table(
     "facts",
     schema,
@@ -145,7 +166,7 @@ def scrub(database: sa.Engine) -> None:
     """Make the database's files give up the bytes of deleted rows."""
     with database.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         if database.dialect.name != "sqlite":
-            connection.exec_driver_sql("VACUUM FULL inbox")
+            connection.exec_driver_sql("VACUUM FULL inbox, entries")
             return
         connection.exec_driver_sql("VACUUM")
         if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:

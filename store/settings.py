@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,7 +32,7 @@ class Settings(BaseModel):
 
 
 def read_section(path: Path, section: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """One section of a TOML file, with `overrides`, whose keys are dotted paths, laid over it."""
+    """One section of a TOML file, with `overrides` laid over it."""
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except tomllib.TOMLDecodeError as error:
@@ -39,8 +40,13 @@ def read_section(path: Path, section: str, overrides: Mapping[str, Any] | None =
     for name, body in document.items():
         if name not in SECTIONS or not isinstance(body, dict):
             raise NextwatchError(f"{path} has '{name}' at its top. Its sections are {', '.join(SECTIONS)}.")
-    values: dict[str, Any] = document.get(section, {})
-    for key, value in (overrides or {}).items():
+    return overlaid(document.get(section, {}), overrides or {})
+
+
+def overlaid(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `values` with `overrides`, whose keys are dotted paths, laid over it."""
+    values = deepcopy(values)
+    for key, value in overrides.items():
         *groups, leaf = key.split(".")
         target = values
         for group in groups:

@@ -15,6 +15,7 @@ from nextwatch.store.erasure import rejects, requests
 from nextwatch.store.erasure.reach import Reach
 from nextwatch.store.erasure.segments import Rewriting
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.experiments import entries
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.spelling import as_id
@@ -102,6 +103,7 @@ def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> dict
             rebuild = is_resumed or bool(head and head.definitions in revised)
             workspace.online.erase(order.user_ids if is_known else [], rebuild=rebuild)
 
+            entries.erase(workspace, order.user_ids)
             log.clear_derived()
             files.remove_drafts(workspace.rejected)
             metadata.scrub(workspace.database)

@@ -1,12 +1,15 @@
 """The model registry: every trained bundle, and which one is live."""
 
 import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from nextwatch.store import files, metadata
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.experiments import design
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.metadata import models
@@ -94,13 +97,15 @@ class ModelRegistry:
     def retire(self) -> None:
         """Leave no model live, so that any definition can change."""
         with self._workspace.upkeep:
+            if experiment := design.running(self._database):
+                raise NextwatchError(f"{experiment.name} is running. End it first, with `nextwatch experiment stop`.")
             self._replace_live(None)
 
     def prune(self, keep: int, *, dry_run: bool = False) -> Pruned:
-        """Delete all models but the newest `keep`, the live one and the one before it; and the fits then unused."""
+        """Delete all models but the newest `keep`, those served and the one live before; and the fits then unused."""
         with self._workspace.upkeep:
             ids = self._ids()
-            kept = {*ids[::-1][:keep], self.live_id(), self.previous_id()}.intersection(ids)
+            kept = {*ids[::-1][:keep], self.live_id(), self.previous_id(), *self._in_arms()}.intersection(ids)
             spare = [model for model in ids if model not in kept]
             if not dry_run:
                 last = self._last_number()
@@ -127,18 +132,33 @@ class ModelRegistry:
                 "Once a model trained on it is live, the old one can go. "
                 "If nothing is being served, `nextwatch models retire` lifts this."
             )
+        for model in self._in_arms():
+            if broken := self.manifest(model).broken_by(definitions):
+                raise NextwatchError(
+                    f"Nothing was applied: {model}, in the running experiment, reads {', '.join(broken)}, which this "
+                    "would change or remove. Add the new definition under a new name, or stop the experiment."
+                )
+
+    @contextmanager
+    def fit_to_serve(self, model_ids: Sequence[str]) -> Iterator[None]:
+        """In this block the models are whole, and their features are defined as they learned them."""
+        manifests = [self.load(self.manifest(model_id).id).manifest for model_id in model_ids]
+        with self._workspace.lock:
+            for manifest in manifests:
+                if broken := manifest.broken_by(registry.current(self._database)):
+                    raise NextwatchError(
+                        f"{manifest.id} cannot go live: since it was trained, these features were changed or removed: "
+                        f"{', '.join(broken)}. Restore them in feature_repo/ and run `feast apply`, or train again."
+                    )
+            yield
 
     def _make_live(self, model_id: str | None, earlier: list[str]) -> None:
-        manifest = self.load(model_id).manifest if model_id else None
-        with self._workspace.lock:
-            if manifest and (broken := manifest.broken_by(registry.current(self._database))):
-                raise NextwatchError(
-                    f"{model_id} cannot go live: since it was trained, these features were changed or removed: "
-                    f"{', '.join(broken)}. Restore them in feature_repo/ and run `feast apply`, or train again."
-                )
-            with self._database.begin() as connection:
-                metadata.put_fact(connection, "live_model", model_id)
-                metadata.put_fact(connection, "earlier_live_models", json.dumps(earlier))
+        with self.fit_to_serve([model_id] if model_id else []), self._database.begin() as connection:
+            metadata.put_fact(connection, "live_model", model_id)
+            metadata.put_fact(connection, "earlier_live_models", json.dumps(earlier))
+
+    def _in_arms(self) -> list[str]:
+        return experiment.models if (experiment := design.running(self._database)) else []
 
     def _earlier(self) -> list[str]:
         """The models that were live before, oldest first."""
