@@ -58,14 +58,14 @@ class Scorecard:
 
 
 def groups_of(users: Array, times: Array, requests: Array | None = None) -> Array:
-    """Numbers the sets of impressions that compete: a request's, or where its code is negative, a user's on one day.
+    """Numbers the sets of impressions that compete: a request's, or where its key is 0, a user's on one day.
 
     A longer span would punish real-time features, which move all of a user's scores together.
     """
     days = np.unique(times // DAY, return_inverse=True)[1]
-    within = days if requests is None else np.where(requests < 0, -1 - days, requests)
-    within = np.unique(within, return_inverse=True)[1]
-    return np.unique(users.astype(np.int64) * len(users) + within, return_inverse=True)[1]
+    pages = np.zeros_like(days) if requests is None else requests
+    within = np.where(pages == 0, days, len(users) + np.unique(pages, return_inverse=True)[1])
+    return np.unique(users.astype(np.int64) * 2 * len(users) + within, return_inverse=True)[1]
 
 
 class Judge:

@@ -103,6 +103,6 @@ def test_a_missing_prediction_is_refused():
 
 
 def test_groups_are_requests_or_else_a_users_day():
-    users, requests = np.array([0, 0, 0, 0, 0, 0, 1]), np.array([0, 0, 1, -1, -1, -1, 0])
+    users, requests = np.array([0, 0, 0, 0, 0, 0, 1]), np.array([7, 7, -3, 0, 0, 0, 7])
     groups = groups_of(users, np.array([0, DAY, 0, 0, 5, DAY, 0]), requests)
     assert [list(groups).index(group) for group in groups] == [0, 0, 2, 3, 3, 5, 6]
