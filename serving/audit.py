@@ -102,6 +102,11 @@ def last_report(workspace: Workspace) -> AuditReport | None:
     return AuditReport(**json.loads(path.read_text())) if path.exists() else None
 
 
+def last_report_at(workspace: Workspace) -> int | None:
+    path = workspace.data / _LAST_REPORT
+    return path.stat().st_mtime_ns // 1000 if path.exists() else None
+
+
 def _identity(path: Path) -> str:
     return f"{path.parent.name}/{path.name}:{path.stat().st_size}:{path.stat().st_mtime_ns}"
 

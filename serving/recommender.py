@@ -38,7 +38,7 @@ class Recommender:
             never wait for the feature log. Otherwise a call waits for every part, and fails if one does.
         """
         workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-        options = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
+        self.settings = options = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
         self._state = ServingState(FeatureStore(workspace), options, is_server=degrade)
         self._log = FeatureLog(workspace, options.log_days, waits=not degrade)
         self._deadline = Deadline() if degrade else None
@@ -90,6 +90,10 @@ class Recommender:
             raise NextwatchError(f"A request can rank at most {MAX_CANDIDATES:,} videos. Use `score` for more.")
         videos = Texts.of(list(dict.fromkeys(as_id("video_id", video) for video in video_ids)))
         return self._answer(Request(as_id("user_id", user_id), len(videos), explain, context, given=videos))
+
+    def look(self, user_id: str, k: int, context: Mapping[str, Any]) -> scorer.Answer:
+        """What `recommend` would explain now, and every candidate's features. Nothing is logged."""
+        return scorer.answer(self._state, Request(user_id, k, True, context), Attempt())
 
     def refresh(self) -> None:
         """Take up the live model and the latest trending videos now. It also happens by itself, twice a second."""

@@ -4,6 +4,9 @@ The log has a Parquet row for each request, in files of one UTC day, one model a
 Times select requests with `start` <= time < `stop`, in epoch microseconds.
 """
 
+import fnmatch
+import heapq
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -57,6 +60,17 @@ def files(workspace: Workspace, start: int = BEGINNING, stop: int = NEVER) -> li
     first, last = day_of(start - clock.MINUTE), day_of(stop - 1)
     days = (day for day in workspace.requests.glob("????-??-??") if first <= day.name <= last)
     return sorted(path for day in days for path in day.glob("[!.]*.parquet"))
+
+
+def newest(workspace: Workspace, count: int) -> list[Path]:
+    """The last files, newest first."""
+    found: list[Path] = []
+    for day in sorted(workspace.requests.glob("????-??-??"), reverse=True):
+        if len(found) < count:
+            # A busy day has tens of thousands, and names cost far less than paths.
+            names = fnmatch.filter(os.listdir(day), "[!.]*.parquet")  # noqa: PTH208
+            found += [day / name for name in heapq.nlargest(count - len(found), names)]
+    return found
 
 
 def requests(workspace: Workspace, start: int = BEGINNING, stop: int = NEVER, more: Sequence[str] = ()) -> pa.Table:

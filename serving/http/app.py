@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from time import perf_counter
 from typing import Any
 
+from nextwatch.serving.http.console import CONSOLE
 from nextwatch.serving.http.endpoints import API, Call, Endpoint, LaneName
 from nextwatch.serving.http.guard import Guard
 from nextwatch.serving.http.keys import Keys
@@ -25,10 +26,11 @@ logger = logging.getLogger(__name__)
 Scope = Mapping[str, Any]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
-_MAX_PROBES = 256
+_MAX_PROBES, _MAX_CONSOLE_CALLS = 256, 32
+_ENDPOINTS = (*API, *PAGES, *CONSOLE)
 # Each path has one method.
-_EXACT = {endpoint.path.encode(): endpoint for endpoint in (*API, *PAGES) if "{" not in endpoint.path}
-_BY_PREFIX = {endpoint.path.partition("{")[0].encode(): endpoint for endpoint in API if "{" in endpoint.path}
+_EXACT = {endpoint.path.encode(): endpoint for endpoint in _ENDPOINTS if "{" not in endpoint.path}
+_BY_PREFIX = {endpoint.path.partition("{")[0].encode(): endpoint for endpoint in _ENDPOINTS if "{" in endpoint.path}
 
 
 class App:
@@ -43,6 +45,7 @@ class App:
             "writes": Lane("writes", settings.max_writes, room, MAX_WRITE_BYTES),
             "erasures": Lane("erasures", settings.max_erasures),
             "probes": Lane("probes", _MAX_PROBES),
+            "console": Lane("console calls", _MAX_CONSOLE_CALLS, MIB, MIB),
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

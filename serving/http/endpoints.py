@@ -20,7 +20,7 @@ from nextwatch.serving.recommender import Recommender
 
 logger = logging.getLogger(__name__)
 
-LaneName = Literal["reads", "writes", "erasures", "probes"]
+LaneName = Literal["reads", "writes", "erasures", "probes", "console"]
 
 
 @dataclass(slots=True)

@@ -83,9 +83,19 @@ class Metrics:
             self._outdated.set(bool(health.model and health.model_error))
 
     def render(self, state: State, audit: AuditReport | None) -> bytes:
+        return generate_latest(SimpleNamespace(collect=lambda: [*self._collect(), *_of_workspace(state, audit)]))
+
+    def totals(self) -> dict[str, list[dict[str, str | float]]]:
+        """Every worker's counts, by the metric's name: a row for each set of labels, with its `value`."""
+        totals = defaultdict(list)
+        for sample in (sample for metric in self._collect() for sample in metric.samples):
+            totals[sample.name.removeprefix("nextwatch_")].append(sample.labels | {"value": sample.value})
+        return totals
+
+    def _collect(self) -> list[Metric]:
         is_shared = SHARED_FOLDER in os.environ
         counts = MultiProcessCollector(None) if is_shared else self._registry  # type: ignore[no-untyped-call]
-        return generate_latest(SimpleNamespace(collect=lambda: [*counts.collect(), *_of_workspace(state, audit)]))
+        return list(counts.collect())
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
         return Counter(f"nextwatch_{name}", text, labels, registry=self._registry)

@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 from nextwatch.serving.audit import last_report
+from nextwatch.serving.console.desk import Desk
 from nextwatch.serving.http.loader import Loader
 from nextwatch.serving.http.metrics import Metrics
 from nextwatch.serving.http.probes import Probes, State
@@ -16,6 +17,7 @@ from nextwatch.store.workspace import Workspace
 _TICK_SECONDS = 1
 # A worker takes no calls until it has tried to load the model, or for this long, so that they go to the others.
 _START_SECONDS = 30
+_CONSOLE_SECONDS = 60
 
 
 class Worker:
@@ -23,8 +25,9 @@ class Worker:
         self.submit = submit
         self.loader = Loader(workspace)
         self.scoring = Threads("scorer", settings.threads, settings.read_seconds)
+        self.console, self.desk = Threads("console", 1, _CONSOLE_SECONDS), Desk()
         self.metrics = Metrics()
-        self._workspace = workspace
+        self.workspace = workspace
         self._probes = Probes(workspace)
         self._scraping = Threads("metrics", 1, settings.read_seconds)
         self._tried, self._stopping = threading.Event(), threading.Event()
@@ -37,7 +40,7 @@ class Worker:
     async def stop(self) -> None:
         """Returns once the feature log is on disk."""
         self._stopping.set()
-        for part in (self.scoring, self._scraping, self._probes):
+        for part in (self.scoring, self.console, self._scraping, self._probes):
             part.close()
         await asyncio.to_thread(self.loader.close)
 
@@ -49,7 +52,7 @@ class Worker:
 
         def render() -> bytes:
             self.metrics.publish(self.loader.health)
-            return self.metrics.render(state, last_report(self._workspace))
+            return self.metrics.render(state, last_report(self.workspace))
 
         return await self._scraping.run(render)
 

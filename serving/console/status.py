@@ -1,0 +1,33 @@
+"""How fresh the stores are, what is live, and what the last audit and check found."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from nextwatch.serving.audit import last_report, last_report_at
+from nextwatch.store import checked
+from nextwatch.store.metadata import commits
+from nextwatch.store.models.registry import ModelRegistry
+from nextwatch.store.tables import COLUMNS
+from nextwatch.store.workspace import Workspace
+
+_LAST_WRITE = (
+    sa.select(commits.c.committed_at)
+    .where(commits.c.table_name == sa.bindparam("table"), commits.c.rows > 0)
+    .order_by(commits.c.position.desc())
+    .limit(1)
+)
+
+
+def status(workspace: Workspace) -> dict[str, Any]:
+    models, check = ModelRegistry(workspace), checked.last(workspace)
+    live = models.manifest(model) if (model := models.live_id()) else None
+    with workspace.database.connect() as connection:
+        written = {table: connection.scalar(_LAST_WRITE, {"table": table}) for table in COLUMNS}
+    return {
+        "written_at": written,
+        "live": live and {"id": live.id, "created_at": live.created_at, "ranker": live.ranker and live.ranker.name},
+        "audit": last_report(workspace),
+        "audit_at": last_report_at(workspace),
+        "check": check and check.model_dump(include={"at", "findings"}),
+    }
