@@ -1,14 +1,14 @@
 """One run's view of the workspace: its samples, periods and fit, and their features from the store."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.store import clock, duck
+from nextwatch.store import clock, duck, served
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
@@ -21,11 +21,11 @@ from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.training.candidates import Replay
 from nextwatch.training.content import SERVICE, Described, check_content, unfilled_vectors
-from nextwatch.training.exposure import choose_exposure
+from nextwatch.training.exposure import Exposure, choose_exposure
 from nextwatch.training.fitting import fit_features, frequent_terms
 from nextwatch.training.periods import LastWatches
-from nextwatch.training.samples import NO_WATCHES, Samples, SampleSource
-from nextwatch.training.settings import TrainSettings
+from nextwatch.training.samples import CLICKED, NO_WATCHES, Samples, SampleSource, spill
+from nextwatch.training.settings import SampleSettings, TrainSettings
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,10 @@ class Dataset:
 
         self.context = definitions.request_columns
         past = History(duck.connect(), store.workspace.log, self.position)
-        source = SampleSource(past, until, self.context)
+        rules = settings.samples
+        since = max(until - rules.served_days * clock.DAY, 0)
+        logged = served.scan(past.db, store.workspace, since, until, list(self.context)) if rules.served_days else None
+        source = SampleSource(past, until, self.context, logged, rules.skip_days)
         self.watches = source.watches(definitions.watch_threshold_seconds, definitions.watch_event)
         if not len(self.watches):
             raise NextwatchError(
@@ -57,10 +60,11 @@ class Dataset:
         self._videos = source.videos()
         self.replay = Replay(self.watches)
 
-        impressions = source.impressions(settings.samples.attribution_seconds)
+        impressions = source.labelled(rules, settings.seed)
         logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(impressions):,}")
         exposure = choose_exposure(self.watches, impressions, settings.split, until)
         self.shown, self.periods, self.has_impressions, self.predicts_seconds = exposure
+        _refuse_unmet_rules(rules, exposure)
         self._unfilled = unfilled_vectors(past, definitions)
         self.content = self._plan(definitions.services.get(SERVICE, ()))
         check_content(self.content)
@@ -89,11 +93,25 @@ class Dataset:
         return Vocabulary(video for video, since in self._videos if since < before)
 
     def ranking(self, without: Sequence[str]) -> Plan:
+        """With the feature that segments go by, whether or not the service lists it."""
         refs = self.definitions.service("ranking")
         for pattern in without:
             if not any(fnmatch(ref, pattern) for ref in refs):
                 raise NextwatchError(f"ranker.without: '{pattern}' matches no view:feature of the service 'ranking'.")
-        return self._plan([ref for ref in refs if not any(fnmatch(ref, pattern) for pattern in without)])
+        kept = [ref for ref in refs if not any(fnmatch(ref, pattern) for pattern in without)]
+        return self._plan([*kept, *filter(None, [self.segment_feature])])
+
+    @property
+    def segment_feature(self) -> str | None:
+        if not (by := self.settings.segments.by):
+            return None
+        name = by.rpartition(":")[2]
+        if name not in self.definitions.view_of or self.definitions.dtype(name) not in ("text", "bool", "int64"):
+            raise NextwatchError(
+                f"segments.by: feature_repo/ declares no text, true-or-false or integer feature '{by}'. "
+                "Declare it there, or name another, such as region."
+            )
+        return name
 
     def _plan(self, refs: Sequence[str]) -> Plan:
         resolve = self.definitions.resolve
@@ -114,6 +132,25 @@ class Dataset:
         # Lists of numbers take most of a run's memory, and a model reads them as float32 anyway.
         wide = (name for name, column in joined.items() if columns.dtype_of(column) == "float64[]")
         return joined | {name: np.asarray(joined[name], np.float32) for name in wide}
+
+    def with_features(self, plan: Plan, samples: Samples) -> Iterator[Samples]:
+        """The samples with their features, in order, a piece at a time."""
+        for piece in spill.pieces(len(samples), self.settings.samples.piece_rows):
+            yield samples[piece] | self.features(plan, samples[piece])
+
+
+def _refuse_unmet_rules(rules: SampleSettings, exposure: Exposure) -> None:
+    """A rule that was asked for must not give way to another kind of training unnoticed."""
+    if rules.source == "own" and not exposure.has_impressions:
+        raise NextwatchError(
+            f"Too few impressions with outcomes are your own: their source or policy must be {' or '.join(rules.own)}, "
+            "or their request_id one that this workspace served. Set samples.own, or use samples.source=all."
+        )
+    if rules.negative_rule != "auto" and (not exposure.has_impressions or exposure.rows.numbers(CLICKED).all()):
+        raise NextwatchError(
+            f"samples.negative_rule={rules.negative_rule} leaves too few negatives in this log. It needs impressions "
+            "or served rows, and pages need a request_id and positions. Use samples.negative_rule=auto."
+        )
 
 
 def _warn_of_absent_columns(past: History, definitions: Definitions) -> None:

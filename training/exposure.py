@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nextwatch.training.periods import Periods
-from nextwatch.training.samples import CLICKED, SECONDS, Samples
+from nextwatch.training.samples import CLICKED, SECONDS, SEEN, Samples
 from nextwatch.training.settings import SplitSettings
 
 logger = logging.getLogger(__name__)
 
 _LEAST_IMPRESSIONS = 20
+# A few clicks on what a new service returned are no match for a long log of watches.
+_LEAST_SERVED_CLICKS = 1000
 
 
 class Exposure(NamedTuple):
@@ -25,7 +27,8 @@ class Exposure(NamedTuple):
 
 def choose_exposure(watches: Samples, impressions: Samples, split: SplitSettings, until: int) -> Exposure:
     """A site may have begun to log impressions or watch times late. The ranker's periods then begin there."""
-    if len(impressions):
+    clicks = np.count_nonzero(impressions.numbers(CLICKED))
+    if impressions.numbers(SEEN).any() or clicks >= min(_LEAST_SERVED_CLICKS, len(watches) / 2):
         shown = _exposure(watches, impressions, split, until, has_impressions=True)
         taken = shown.rows.between(shown.periods.ranker, shown.periods.validation)
         # With no watch times, impressions that were all clicked teach nothing.
@@ -47,4 +50,7 @@ def _exposure(watches: Samples, rows: Samples, split: SplitSettings, until: int,
         start = timed.argmax() if unknown[: timed.argmax()].any() else 0
         rows = (rows | {SECONDS: np.where(unknown, seconds[timed].mean(), seconds)})[start:]
     periods = Periods.of(watches.times, split, rows.times[0], until)
+    if has_impressions or split.by == "days":
+        positives = rows.times[rows.numbers(CLICKED)] if has_impressions else rows.times
+        periods = periods.by_days(positives, int(rows.times[-1]), split)
     return Exposure(rows, periods, has_impressions, bool(timed.any()))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from nextwatch.store.errors import NextwatchError
@@ -13,10 +14,12 @@ from nextwatch.store.features.definitions import Definitions, DistributionView, 
 from nextwatch.store.features.fit import Distribution, Embedding, Fit
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models.inputs import CANDIDATE, Inputs
-from nextwatch.training.samples import Samples
+from nextwatch.training.samples import Samples, spill
 
 # The pair counts of an embedding's terms are a dense matrix.
 MAX_EMBEDDED_TERMS = 2000
+# A column may be on disk, and larger than memory.
+_COUNTED_ROWS = 100_000
 
 
 def fit_features(store: FeatureStore, definitions: Definitions, position: int, watches: Samples, shown: Samples) -> Fit:
@@ -63,11 +66,14 @@ def co_watch_embedding(users: Texts, terms: Iterable[Texts], size: int) -> Embed
     return Embedding(vocabulary, np.pad(vectors, [(0, 0), (0, size - vectors.shape[1])]).astype(np.float32))
 
 
-def frequent_terms(texts: Iterable[Texts], least: int, most_terms: int) -> Vocabulary:
-    """The commonest terms that occur at least `least` times, commonest first, and by text among equals."""
+def frequent_terms(texts: Iterable[Texts], least: int, most_terms: int, users: Texts | None = None) -> Vocabulary:
+    """The commonest terms that occur at least `least` times, commonest first, and by text among equals.
+
+    With each row's `users`, a column counts only for the terms that more than one of them has.
+    """
     counts: dict[str, int] = {}
     for column in texts:
-        found = np.bincount(column.codes.ravel() + 1)[1:]
+        found = _occurrences(column, users)
         present = np.flatnonzero(found)
         for term, count in zip(column.vocabulary.decode(present), found[present].tolist(), strict=True):
             counts[term] = counts.get(term, 0) + count
@@ -107,17 +113,22 @@ def fit_vocabularies(
     for shared in dict.fromkeys(inputs.texts.values()):
         if shared not in vocabularies:
             texts = [samples.texts(name) for name, own in inputs.texts.items() if own == shared]
-            if not shared.endswith(f"/{CANDIDATE}"):
-                texts = [_of_several(column, samples.texts("user_id")) for column in texts]
-            vocabularies[shared] = frequent_terms(texts, least, most_terms)
+            owners = None if shared.endswith(f"/{CANDIDATE}") else samples.texts("user_id")
+            vocabularies[shared] = frequent_terms(texts, least, most_terms, owners)
     return vocabularies
 
 
-def _of_several(texts: Texts, users: Texts) -> Texts:
-    """The occurrences of the terms that more than one user has."""
-    present = np.nonzero(texts.codes >= 0)
-    terms, owners = texts.codes[present], users.codes[present[0]]
-    some_owner = np.empty(len(texts.vocabulary), owners.dtype)
-    some_owner[terms] = owners
-    is_shared = np.bincount(terms[owners != some_owner[terms]], minlength=len(some_owner)) > 0
-    return Texts(terms[is_shared[terms]], texts.vocabulary)
+def _occurrences(texts: Texts, users: Texts | None) -> NDArray[np.int64]:
+    """Of each term, by its code. With `users`, a term that only one of them has gets 0."""
+    size = len(texts.vocabulary)
+    counts, is_shared = np.zeros(size, np.int64), np.full(size, users is None)
+    some_owner = np.zeros(size, np.int32)
+    for piece in spill.pieces(len(texts), _COUNTED_ROWS):
+        present = np.nonzero(texts.codes[piece] >= 0)
+        terms = texts.codes[piece][present]
+        if users is not None:
+            owners, is_new = users.codes[piece][present[0]], counts[terms] == 0
+            some_owner[terms[is_new]] = owners[is_new]
+            is_shared[terms[owners != some_owner[terms]]] = True
+        counts += np.bincount(terms, minlength=size)
+    return counts * is_shared
