@@ -14,6 +14,7 @@ from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.spelling import respelled
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
+from nextwatch.store.models.heads import Prediction
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 
 _LOWEST = -1000
@@ -76,9 +77,15 @@ class LiveModel:
     def scores(
         self, features: Columns, users: NDArray[np.float32], videos: Texts, *, ranked: bool = True
     ) -> NDArray[np.float64]:
-        """The ranker's expectation. With no ranker it is the retriever's score, lowest for a video it lacks."""
+        return self.predict(features, users, videos, ranked=ranked).score
+
+    def predict(
+        self, features: Columns, users: NDArray[np.float32], videos: Texts, *, ranked: bool = True, hidden: bool = False
+    ) -> Prediction:
+        """The ranker's. With no ranker it is the retriever's score, lowest for a video it lacks."""
         retriever, ranker = self.bundle.retriever, self.bundle.ranker
         retrieval = retriever.scores(users, videos, features)
         if ranker is None or not ranked:
-            return np.nan_to_num(retrieval, nan=_LOWEST).astype(np.float64)
-        return ranker.expected(features | {CANDIDATE: videos, RETRIEVAL_SCORE: retrieval}, len(videos))
+            scores = np.nan_to_num(retrieval, nan=_LOWEST).astype(np.float64)
+            return Prediction(scores, scores, {})
+        return ranker.predict(features | {CANDIDATE: videos, RETRIEVAL_SCORE: retrieval}, len(videos), hidden=hidden)

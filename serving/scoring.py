@@ -37,7 +37,7 @@ def score(
         table, given = read_pairs_and_cells(db, rows, options or ImportOptions())
     position, now = workspace.log.head(), clock.now()
 
-    scores = np.empty(len(table))
+    scores, expected = np.empty((2, len(table)))
     for start in range(0, len(table), _CHUNK_ROWS):
         chunk = table.slice(start, _CHUNK_ROWS)
         videos = columns.texts_from_arrow(chunk["video_id"])
@@ -49,10 +49,11 @@ def score(
         }
         features = store.join(live.plan, pairs, live.bundle.fit, position)
         users = live.bundle.retriever.user_vectors(features, len(chunk))
-        scores[start : start + len(chunk)] = live.scores(features, users, videos)
+        predicted, place = live.predict(features, users, videos), slice(start, start + len(chunk))
+        scores[place], expected[place] = predicted.score, predicted.expected
         logger.info("Scored %s of %s rows", f"{start + len(chunk):,}", f"{len(table):,}")
 
-    seconds = pa.array(scores) if live.bundle.manifest.predicts_seconds else pa.nulls(len(table), pa.float64())
+    seconds = pa.array(expected) if live.bundle.manifest.predicts_seconds else pa.nulls(len(table), pa.float64())
     taken = {name.lower() for name in given.column_names}
     added = {name: table[name] for name in ("user_id", "video_id") if name not in taken}
     added |= {"expected_watch_seconds": seconds, "score": pa.array(scores)}

@@ -38,7 +38,7 @@ def assemble(
         retriever=retriever.spec,
         content=retriever.content.spec if retriever.content else None,
         ranker=ranker.spec if ranker else None,
-        predicts_seconds=bool(ranker and data.predicts_seconds),
+        predicts_seconds=bool(ranker and ranker.spec.heads.kind != "click" and data.predicts_seconds),
         usual_context=data.usual_context,
         settings=data.settings.model_dump() | chosen,
         metrics=metrics,

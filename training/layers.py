@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nextwatch.store.features.vocabulary import Vocabulary
-from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, PADDING, Batch, Inputs
-from nextwatch.training.encoders import EncoderSettings, HistoryEncoder
+from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, PADDING
 
 Tensors = dict[str, Tensor]
 
@@ -45,7 +44,10 @@ class Numbers(nn.Module):
             self.register_buffer(name, torch.from_numpy(statistic.filled(0).astype(np.float32)))
         missing = np.ma.getmaskarray(values) & flags
         self.register_buffer("flagged", torch.from_numpy(np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))))
-        self.width = training.shape[1] + len(self.flagged)
+
+    @property
+    def width(self) -> int:
+        return len(self.centre) + len(self.flagged)
 
     def forward(self, numbers: Tensor) -> Tensor:
         missing = numbers.isnan()
@@ -56,45 +58,6 @@ class Numbers(nn.Module):
 
 def _compress(numbers: Tensor) -> Tensor:
     return numbers.sign() * (numbers.abs() + 1).log()
-
-
-class Fields(nn.Module):
-    """A batch as one matrix: the numbers, then the mean embedding of each text feature, or its `encoder`'s result."""
-
-    def __init__(
-        self,
-        inputs: Inputs,
-        vocabularies: Mapping[str, Vocabulary],
-        training: Batch,
-        width: int,
-        encoder: EncoderSettings | None = None,
-    ) -> None:
-        super().__init__()
-        self.encoders = nn.ModuleDict({encoder.history: HistoryEncoder(encoder, width)} if encoder else {})
-        self.texts = inputs.texts
-        self.numbers = Numbers(torch.from_numpy(training[NUMBERS])) if inputs.numbers else None
-        self.names = list(vocabularies)
-        self.tables = nn.ModuleList(embedding_table(len(vocabularies[name]), width) for name in self.names)
-        self.width = (self.numbers.width if self.numbers else 0) + width * len(self.texts)
-
-    def table(self, vocabulary: str) -> nn.Embedding:
-        table = self.tables[self.names.index(vocabulary)]
-        assert isinstance(table, nn.Embedding)
-        return table
-
-    def pooled(self, batch: Tensors) -> Tensors:
-        """Shape (rows, width) for each text feature. Padding does not count, and an empty list gives zeros."""
-        return {name: self._pool(name, self.table(vocabulary), batch[name]) for name, vocabulary in self.texts.items()}
-
-    def _pool(self, name: str, table: nn.Embedding, items: Tensor) -> Tensor:
-        if name in self.encoders:
-            return self.encoders[name](table(items), items != PADDING)
-        return mean_embedding(table, items)
-
-    def join(self, batch: Tensors, pooled: Sequence[Tensor]) -> Tensor:
-        numbers = batch[NUMBERS]
-        parts = [self.numbers(numbers) if self.numbers else numbers]
-        return torch.cat([*parts, *(vectors.expand(numbers.shape[0], -1) for vectors in pooled)], dim=1)
 
 
 class Summed(nn.Module):
@@ -146,8 +109,16 @@ def embedding_table(terms: int, width: int) -> nn.Embedding:
     return table
 
 
+class Layers(nn.Sequential):
+    """ReLU layers, or none. `width` is the last one's."""
+
+    def __init__(self, inputs: int, hidden: Sequence[int]) -> None:
+        widths = [inputs, *hidden]
+        super().__init__(*(layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU())))
+        self.width = widths[-1]
+
+
 def tower(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
     """ReLU layers, then a linear one."""
-    widths = [inputs, *hidden]
-    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU())]
-    return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))
+    layers = Layers(inputs, hidden)
+    return nn.Sequential(*layers, nn.Linear(layers.width, outputs))

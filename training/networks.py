@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -26,6 +27,11 @@ class NetworkSettings(Settings):
     # Training stops after `max_rounds`, or once `patience` rounds have not bettered the validation loss.
     max_rounds: PositiveInt = 30
     patience: PositiveInt = 3
+
+
+def device() -> torch.device:
+    """A GPU, where there is one."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def optimise(
@@ -126,6 +132,5 @@ class _Positional(nn.Module):
         self.network = network
         self.names = names
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        output: Tensor = self.network(dict(zip(self.names, inputs, strict=True)))
-        return output
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.network(dict(zip(self.names, inputs, strict=True)))

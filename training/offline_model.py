@@ -78,9 +78,9 @@ class OfflineModel:
         return np.where(is_dropped, -np.inf, 0)
 
     def ranked(self, pairs: Samples) -> NDArray[np.float64]:
-        """The ranker's expectation, for rows that came through `with_users`."""
+        """The ranker's score, for rows that came through `with_users`."""
         retriever, ranker = self.bundle.retriever, self.bundle.ranker
         assert ranker
         features = self.with_features(pairs, self.bundle.manifest.features).columns
         scores = retriever.scores(pairs.numbers(USER_VECTOR), pairs.texts(CANDIDATE), features)
-        return ranker.expected(features | {RETRIEVAL_SCORE: scores}, len(pairs))
+        return ranker.predict(features | {RETRIEVAL_SCORE: scores}, len(pairs)).score

@@ -5,15 +5,15 @@ from itertools import chain
 
 import numpy as np
 
-from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.columns import REQUEST_TIME
 from nextwatch.store.features.folds import run_starts
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
-from nextwatch.store.models.stages import Ranker, Retriever, StageSpec
+from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.fitting import describe_inputs, fit_vocabularies
+from nextwatch.training.rankers import fit_ranker
 from nextwatch.training.rankers.base import Labelled, RankerModel, RankingTask
 from nextwatch.training.samples import CLICKED, SECONDS, WEIGHT, Samples
 
@@ -21,26 +21,25 @@ LABEL = "_label"
 
 _LEAST_OCCURRENCES, _MOST_TERMS = 20, 200_000
 _HELD_OUT_ROWS = 200_000
-# With fewer held-out positives than this, calibrating on them would add more noise than it removes.
-_LEAST_TO_CALIBRATE = 100
 
 
 def train_ranker(data: Dataset, model: RankerModel, plan: Plan, training: Samples, validation: Samples) -> Ranker:
-    if not training.numbers(LABEL).any():
-        raise NextwatchError(
-            "The ranker's period has no watch to learn from. Import more events, or train with `--ranker none`."
-        )
     features = {name: training.columns[name] for name in (*plan.features, CANDIDATE, RETRIEVAL_SCORE)}
     inputs = describe_inputs("ranking", data.definitions, features)
     vocabularies = fit_vocabularies(inputs, training, _LEAST_OCCURRENCES, _MOST_TERMS)
-    encoded = [
-        Labelled(inputs.encode(rows.columns, len(rows), vocabularies), rows.numbers(LABEL))
+    learned, held_out = (
+        Labelled(
+            inputs.encode(rows.columns, len(rows), vocabularies),
+            rows.numbers(LABEL),
+            rows.numbers(CLICKED).astype(bool),
+            np.ones(len(rows), np.float32),
+            np.full(len(rows), np.nan, np.float32),
+            {},
+        )
         for rows in (training, validation)
-    ]
-    format, content = model.train(RankingTask(encoded[0], encoded[1], inputs, vocabularies, data.settings.seed))
-    ranker = Ranker(StageSpec(name=model.name, inputs=inputs, format=format), content, vocabularies)
-    enough = np.count_nonzero(validation.numbers(LABEL)) >= _LEAST_TO_CALIBRATE
-    return calibrated(ranker, validation if enough else training)
+    )
+    task = RankingTask(learned, held_out, inputs, vocabularies, data.settings.seed, data.predicts_seconds)
+    return fit_ranker(model, task).ranker
 
 
 def calibrated(ranker: Ranker, rows: Samples) -> Ranker:

@@ -31,6 +31,10 @@ class Inputs(Spec):
     def features(self) -> list[str]:
         return [name for name in (*self.numbers, *self.texts) if name not in (CANDIDATE, RETRIEVAL_SCORE)]
 
+    def column_of(self, name: str) -> int:
+        """Where a numeric feature starts among a batch's numbers."""
+        return sum(list(self.numbers.values())[: list(self.numbers).index(name)])
+
     def encode(self, columns: Columns, rows: int, vocabularies: dict[str, Vocabulary]) -> Batch:
         # Filled a column at a time, so those lie together until the end.
         numbers = np.empty((rows, sum(self.numbers.values())), np.float32, order="F")

@@ -13,7 +13,10 @@ from nextwatch.store.models.inputs import NUMBERS, Batch
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 Format = Literal["onnx", "lightgbm"]
-Predict = Callable[[Batch], NDArray[Any]]
+# It gives each of the model's outputs.
+Predict = Callable[[Batch], list[NDArray[Any]]]
+# Between the boosters of a tree model, which has one for each of its logits.
+BOOSTER_SEPARATOR = "\0"
 
 _LARGE_TABLE_BYTES = 2**24
 
@@ -48,14 +51,21 @@ def _load_onnx(content: bytes) -> Predict:
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     names = [node.name for node in session.get_inputs()]
-    return lambda batch: session.run(None, {name: batch[name] for name in names})[0]
+    return lambda batch: session.run(None, {name: batch[name] for name in names})
 
 
 def _load_lightgbm(content: bytes) -> Predict:
     import lightgbm
 
-    booster = lightgbm.Booster(model_str=content.decode())
-    return lambda batch: np.asarray(booster.predict(flatten(batch), raw_score=True))
+    boosters = [lightgbm.Booster(model_str=text) for text in content.decode().split(BOOSTER_SEPARATOR)]
+
+    def predict(batch: Batch) -> list[NDArray[Any]]:
+        # A last column that a batch lacks is the position, where 0 is the usual one.
+        matrix = flatten(batch)
+        matrix = np.pad(matrix, [(0, 0), (0, boosters[0].num_feature() - matrix.shape[1])])
+        return [np.column_stack([booster.predict(matrix, raw_score=True) for booster in boosters])]
+
+    return predict
 
 
 def flatten(batch: Batch) -> NDArray[np.float32]:

@@ -1,6 +1,6 @@
 """The two trained stages, in the form in which they are evaluated, stored and served."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,8 @@ from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models import runtimes
 from nextwatch.store.models.blend import Blend, CoWatch
-from nextwatch.store.models.inputs import Batch, Inputs
+from nextwatch.store.models.heads import Heads, Prediction
+from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs
 
 _CHUNK_ROWS = 8192
 
@@ -27,6 +28,7 @@ class StageSpec(Spec):
     # Added to a ranker's output, so that predictions add up to what was watched on held-out data.
     offset: float = 0
     blend: Blend | None = None
+    heads: Heads = Heads()
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,11 @@ class _Stage:
     def _predict(self) -> runtimes.Predict:
         return runtimes.load(self.spec.format, self.model)
 
+    def _batches(self, features: Columns, rows: int) -> Iterator[Batch]:
+        return (self.spec.inputs.encode(part, size, self.vocabularies) for part, size in _chunks(features, rows))
+
     def _run(self, features: Columns, rows: int) -> NDArray[Any]:
-        batches = (self.spec.inputs.encode(part, size, self.vocabularies) for part, size in _chunks(features, rows))
-        results = [self._predict(batch | self.tables) for batch in batches]
-        return results[0] if len(results) == 1 else np.concatenate(results)
+        return _joined([self._predict(batch | self.tables)[0] for batch in self._batches(features, rows)])
 
 
 @dataclass(frozen=True)
@@ -90,15 +93,38 @@ class Retriever(_Stage):
 
 @dataclass(frozen=True)
 class Ranker(_Stage):
-    """Its model gives the logarithm of the expected label."""
+    """Its model gives logits, which the spec's `heads` read."""
 
     co_watch: CoWatch | None = None
 
-    def expected(self, features: Columns, rows: int) -> NDArray[np.float64]:
-        logits = self._run(features, rows) if rows else np.empty(0)
+    def predict(self, features: Columns, rows: int, *, hidden: bool = False) -> Prediction:
+        if not rows:
+            return Prediction(np.empty(0), np.empty(0), dict.fromkeys(self.spec.heads.chances, np.empty(0)))
+        logits, logs, last = self._outputs(self._batches(features, rows), hidden)
         if blend := self.spec.blend:
-            logits = blend.apply(logits, features, self.co_watch)
-        return np.exp(logits.astype(np.float64) + self.spec.offset)
+            logs = blend.apply(logs, features, self.co_watch)
+        return self.spec.heads.prediction(logits, logs + self.spec.offset, last)
+
+    def predict_batch(self, batch: Batch, *, hidden: bool = False) -> Prediction:
+        """For one or more encoded rows. A blend needs the features, and is left out."""
+        logits, logs, last = self._outputs(_pieces(batch), hidden)
+        return self.spec.heads.prediction(logits, logs + self.spec.offset, last)
+
+    def logits(self, batch: Batch) -> NDArray[np.float32]:
+        return self._outputs(_pieces(batch), False)[0]
+
+    def expected(self, features: Columns, rows: int) -> NDArray[np.float64]:
+        return self.predict(features, rows).expected
+
+    def _outputs(self, batches: Iterable[Batch], hidden: bool) -> tuple[NDArray[Any], NDArray[Any], Any]:
+        """The logits, the log of the expected label, and the last layer's input if it is wanted and there is one."""
+        parts = []
+        for batch in batches:
+            logits, *last = self._predict(batch | self.tables)
+            logits = logits.reshape(len(logits), -1)
+            parts.append([logits, self.spec.heads.log_expected(logits, batch), *last[:hidden]])
+        logits, logs, *last = map(_joined, zip(*parts, strict=True))
+        return logits, logs, last[0] if last else None
 
 
 def best(scores: NDArray[np.floating[Any]], count: int) -> NDArray[np.intp]:
@@ -115,3 +141,12 @@ def _chunks(features: Columns, rows: int) -> Iterator[tuple[Columns, int]]:
         return
     for start in range(0, rows, _CHUNK_ROWS):
         yield columns.take(features, slice(start, start + _CHUNK_ROWS)), min(_CHUNK_ROWS, rows - start)
+
+
+def _pieces(batch: Batch) -> Iterator[Batch]:
+    for start in range(0, len(batch[NUMBERS]), _CHUNK_ROWS):
+        yield {name: array[start : start + _CHUNK_ROWS] if len(array) > 1 else array for name, array in batch.items()}
+
+
+def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

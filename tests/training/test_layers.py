@@ -8,14 +8,12 @@ from nextwatch.store.models.bundle import RETRIEVABLE
 from nextwatch.store.models.inputs import FIRST_TERM, PADDING, UNKNOWN, Inputs, encode_texts
 from nextwatch.training import networks
 from nextwatch.training.encoders import EncoderSettings, HistoryEncoder
-from nextwatch.training.layers import Fields, Numbers
-from nextwatch.training.rankers.youtube import RankingNetwork
+from nextwatch.training.layers import Numbers
 from nextwatch.training.retrievers.towers import Towers, UserTower, VideoTower
 
 INPUTS = Inputs(numbers={"age": 1, "watch_gap_seconds": 50}, texts={"watched_ids": RETRIEVABLE})
 VOCABULARIES = {RETRIEVABLE: Vocabulary("abc")}
 ENCODERS = [EncoderSettings(kind=kind, layers=2) for kind in ("mean", "gru", "lstm", "attention")]
-NETWORKS = [("retriever", encoder) for encoder in ENCODERS] + [("ranker", None), ("ranker", EncoderSettings())]
 
 
 def batch(ages, histories):
@@ -23,12 +21,10 @@ def batch(ages, histories):
     return {"numbers": np.column_stack([ages, gaps]).astype(np.float32), "watched_ids": np.array(histories, np.int32)}
 
 
-@pytest.fixture(params=NETWORKS, ids=lambda param: f"{param[0]}-{param[1] and param[1].kind}")
+@pytest.fixture(params=ENCODERS, ids=lambda settings: settings.kind)
 def network(request):
     torch.manual_seed(0)
-    (stage, encoder), training = request.param, batch([20, 40, np.nan], [[0]] * 3)
-    if stage == "ranker":
-        return RankingNetwork(Fields(INPUTS, VOCABULARIES, training, 4, encoder), (8, 8, 8), torch.ones(3))
+    encoder, training = request.param, batch([20, 40, np.nan], [[0]] * 3)
     users = UserTower(INPUTS, VOCABULARIES, torch.from_numpy(training["numbers"]), encoder, (8, 8, 4), 0.0, None)
     return Towers(users, VideoTower(3, 4, None, torch.ones(3)), None)
 
@@ -59,7 +55,7 @@ def test_the_exported_model_equals_the_network_as_it_trains(network):
     rows = batch([30, np.nan, 1e9], [[0, 0, 0], [0, 1, 2], [4, 3, 2]])
     expected = network.train()(networks.tensors(rows)).detach().numpy()
     exported = runtimes.load("onnx", networks.export(network, networks.tensors(batch([1], [[2, 3]]))))
-    np.testing.assert_allclose(exported(rows), expected, atol=1e-5)
+    np.testing.assert_allclose(exported(rows)[0], expected, atol=1e-5)
 
 
 def test_numbers_are_held_to_their_training_range_and_one_never_seen_has_no_effect():

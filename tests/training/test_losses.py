@@ -8,24 +8,10 @@ from scipy import sparse
 
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.training.candidates import Watched
-from nextwatch.training.rankers.youtube import weighted_logistic_loss
 from nextwatch.training.retrievers.examples import Step
 from nextwatch.training.retrievers.losses import gramian_loss, in_batch_softmax_loss, sampled_softmax_loss
 from nextwatch.training.retrievers.towers import Towers, VideoTower
 from nextwatch.training.retrievers.two_tower import TwoTowerRetriever
-
-
-@pytest.mark.parametrize("click_rate", [0.01, 0.44])
-def test_weighted_logistic_odds_are_the_expected_watch_time_at_any_click_rate(click_rate):
-    labels = torch.zeros(100)
-    labels[: round(100 * click_rate)] = 50
-
-    def slope(odds):
-        logit = torch.tensor(math.log(odds), requires_grad=True)
-        return float(torch.autograd.grad(weighted_logistic_loss(logit, labels), logit)[0])
-
-    expected = 50 * click_rate
-    assert slope(expected * 0.99) < 0 < slope(expected * 1.01)
 
 
 def test_sampled_softmax_divides_each_sample_by_its_chance():

@@ -1,6 +1,7 @@
-"""A retrieval network's state, from which training goes on with a catalogue that may have grown."""
+"""A network's state, from which training goes on with a catalogue that may have grown."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor
 
 from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
@@ -35,9 +36,9 @@ class Checkpoint:
     frequencies: Arrays
 
     @torch.no_grad()
-    def restore(self, network: nn.Module, vocabularies: dict[str, Vocabulary]) -> None:
+    def restore(self, weights: Mapping[str, Tensor], vocabularies: dict[str, Vocabulary]) -> None:
         """Each term keeps its row, wherever that now is. New terms and new features stay as they were made."""
-        for name, weight in network.state_dict().items():
+        for name, weight in weights.items():
             if name not in self.weights:
                 continue
             saved, table = torch.from_numpy(self.weights[name]), name.removesuffix(".weight").rpartition(".")[2]

@@ -79,7 +79,7 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
         network = self._network(task, shape, vocabularies, batch)
         tables = vocabularies | (task.content.vocabularies if task.content else {})
         if task.start:
-            task.start.restore(network, tables)
+            task.start.restore(network.state_dict(), tables)
         else:
             pretrain(self.pretrain, network, task, batch, shape["embedding"])
 

@@ -1,0 +1,26 @@
+"""Logistic regression, with crosses named by hand."""
+
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from nextwatch.training.layers import Tensors
+from nextwatch.training.rankers.fields import Shape
+from nextwatch.training.rankers.neural import Architecture, NeuralRanker
+from nextwatch.training.rankers.wide import Cross, WithCrosses, chosen_crosses
+
+
+class LogisticRanker(NeuralRanker):
+    crosses: tuple[Cross, ...] | None = None
+    learning_rate: PositiveFloat = 0.005
+
+    def build(self, shape: Shape) -> Architecture:
+        return _Logistic(self, shape)
+
+
+class _Logistic(WithCrosses):
+    def __init__(self, model: LogisticRanker, shape: Shape) -> None:
+        super().__init__(shape, 0, chosen_crosses(model.crosses, shape.task.inputs))
+        self.width = self.terms
+
+    def forward(self, prepared: Tensors) -> Tensor:
+        return self.parts(prepared)[0]
