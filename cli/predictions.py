@@ -38,7 +38,7 @@ def recommend(
     if all_ == (user is not None or like is not None) or all_ != (out is not None):
         raise NextwatchError("Use `recommend USER`, `recommend --related VIDEO` or `recommend --all --out FILE`.")
     workspace, request = options.workspace(context), options.assignments("--context", given)
-    for name in request.keys() & {"user_id", "video_id", "k", "explain", "filters"}:
+    for name in request.keys() & {"user_id", "video_id", "k", "explain", "filters", "has_own"}:
         raise NextwatchError(f"{name} is not request context. `recommend --help` shows how to give it.")
     try:
         request["filters"] = None if filters is None else loads(filters)
@@ -99,7 +99,8 @@ def show_recommendation(workspace: Workspace, title: str, answer: Recommendation
         [number, item.video_id, titles.get(item.video_id, ""), item.score, ", ".join(item.sources)]
         for number, item in enumerate(answer.items, 1)
     )
-    output.table(f"{title}, by model {answer.model}", header, rows)
+    arm = f", in the arm {answer.arm} of {answer.experiment}" if answer.arm else ""
+    output.table(f"{title}, by model {answer.model}{arm}", header, rows)
     if explain and answer.funnel:
         stages = ([stage.stage, stage.dropped, stage.kept, " ".join(stage.examples[:5])] for stage in answer.funnel)
         output.table("Funnel", ["stage", "dropped", "kept", "among those dropped"], stages)

@@ -33,9 +33,10 @@ class Stage:
 @dataclass(frozen=True, slots=True)
 class Recommendation:
     request_id: str
-    model: str
+    # None only with `use_own`.
+    model: str | None
     items: list[Item]
-    # The experiment's arm. There are no experiments yet.
+    # The user's arm, if the request takes part in an experiment.
     arm: str | None = None
     # Asks for the next page. None if there is no more.
     cursor: str | None = None
@@ -45,12 +46,20 @@ class Recommendation:
     funnel: list[Stage] | None = None
     # How long each stage took.
     seconds: dict[str, float] = field(default_factory=dict, compare=False)
+    experiment: str | None = None
+
+    @property
+    def use_own(self) -> bool:
+        """The user's arm is the caller's own recommender, so there are no items. Only a call with `has_own` gets it."""
+        return self.model is None
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "request_id": self.request_id,
             "model": self.model,
+            "experiment": self.experiment,
             "arm": self.arm,
+            "use_own": self.use_own,
             "cursor": self.cursor,
             "degraded": list(self.degraded),
             "items": [item.to_dict() for item in self.items],
@@ -62,7 +71,7 @@ class Health:
     """The counts are of requests, since the recommender was opened."""
 
     model: str | None
-    # Why the live model is not the one being served, if it is not.
+    # Why the live model, or an arm's, is not being served, if it is not.
     model_error: str | None
     logged: int
     dropped: dict[str, int]

@@ -1,6 +1,6 @@
 """The feature log's format: a Parquet row for each request.
 
-Beside the request's id, snapshot, versions, degraded parts and candidates (those returned first, in order), it has:
+Beside the request's id, snapshot, versions, arm, degraded parts and candidates (the returned first, in order), it has:
 
 - `request.NAME`: the user, the time and the context;
 - `user.FEATURE`: a feature that is the same for every candidate;
@@ -34,6 +34,8 @@ class LoggedRequest(NamedTuple):
     scores: NDArray[np.float64]
     # The parts that it was answered without.
     degraded: tuple[str, ...]
+    experiment: str | None
+    arm: str | None
 
 
 def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
@@ -54,6 +56,8 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
         "model": pa.repeat(model.bundle.manifest.id, size),
         "definitions_version": pa.repeat(model.definitions.version, size),
         "fit_version": pa.repeat(model.bundle.manifest.fit_version, size),
+        "experiment": pa.array([request.experiment for request in requests], pa.string()),
+        "arm": pa.array([request.arm for request in requests], pa.string()),
         "degraded": pa.array([request.degraded for request in requests], pa.list_(pa.string())),
         "video_ids": _lists(videos[in_order], _starts(candidates)),
         "scores": _lists(np.concatenate([request.scores for request in requests])[shown], shown_starts),

@@ -1,5 +1,6 @@
 """The calls that programs make: the home feed, related videos, and ranking given ones."""
 
+import uuid
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -10,6 +11,7 @@ from nextwatch.serving import cursor as cursors
 from nextwatch.serving import scorer
 from nextwatch.serving.answers import Health, Recommendation
 from nextwatch.serving.deadline import Attempt, Deadline
+from nextwatch.serving.entering import Entering
 from nextwatch.serving.feature_log import FeatureLog
 from nextwatch.serving.request import Request
 from nextwatch.serving.settings import MAX_CANDIDATES, MAX_K, ServeSettings
@@ -24,7 +26,7 @@ Filters = Mapping[str, Any]
 
 
 class Recommender:
-    """The live model on the workspace's online features. Threads can share one.
+    """The live model, or each user's arm of the running experiment, on the online features. Threads can share one.
 
     Close it, or use it in a `with` block, so that its last requests reach the feature log.
     """
@@ -42,7 +44,8 @@ class Recommender:
         self._state = ServingState(FeatureStore(workspace), options, is_server=degrade)
         self._log = FeatureLog(workspace, options.log_days, waits=not degrade)
         self._deadline = Deadline() if degrade else None
-        self.close = weakref.finalize(self, _close, self._log, self._state, self._deadline)
+        self._entering = Entering(workspace)
+        self.close = weakref.finalize(self, _close, self._log, self._entering, self._state, self._deadline)
 
     def recommend(
         self,
@@ -54,6 +57,7 @@ class Recommender:
         filters: Filters | None = None,
         cursor: str | None = None,
         language: str | None = None,
+        has_own: bool = False,
         **context: Any,
     ) -> Recommendation:
         """The best `k` videos that the user may be shown; fewer only if there are no more.
@@ -61,9 +65,10 @@ class Recommender:
         filters: Conditions on the videos' columns, as in `{"language": "en", "duration_seconds": {"lt": 600}}`.
         cursor: From the answer before, for the next page.
         language: Of the trending and fresh videos, in place of the profile's.
+        has_own: The caller will serve the user from its own recommender if the answer has `use_own`.
         """
         language = None if language is None else spelled("language", str(language))
-        page = self._page(k, filters, cursor)
+        page = self._page(k, filters, cursor, has_own)
         return self._answer(Request(as_id("user_id", user_id), k, explain, context, language=language, **page))
 
     def related(
@@ -76,32 +81,52 @@ class Recommender:
         explain: bool = False,
         filters: Filters | None = None,
         cursor: str | None = None,
+        has_own: bool = False,
         **context: Any,
     ) -> Recommendation:
         """Videos like this one: the most alike first or, for a user, the best of those by the ranker."""
-        user, page = None if user_id is None else as_id("user_id", user_id), self._page(k, filters, cursor)
+        user = None if user_id is None else as_id("user_id", user_id)
+        page = self._page(k, filters, cursor, has_own)
         return self._answer(Request(user, k, explain, context, seed=as_id("video_id", video_id), **page))
 
     def rank(
-        self, /, user_id: str | int, video_ids: Sequence[str | int], *, explain: bool = False, **context: Any
+        self,
+        /,
+        user_id: str | int,
+        video_ids: Sequence[str | int],
+        *,
+        explain: bool = False,
+        has_own: bool = False,
+        **context: Any,
     ) -> Recommendation:
         """Every given video once, best first."""
         if len(video_ids) > MAX_CANDIDATES:
             raise NextwatchError(f"A request can rank at most {MAX_CANDIDATES:,} videos. Use `score` for more.")
         videos = Texts.of(list(dict.fromkeys(as_id("video_id", video) for video in video_ids)))
-        return self._answer(Request(as_id("user_id", user_id), len(videos), explain, context, given=videos))
+        user = as_id("user_id", user_id)
+        return self._answer(Request(user, len(videos), explain, context, given=videos, has_own=has_own))
 
     def look(self, user_id: str, k: int, context: Mapping[str, Any]) -> scorer.Answer:
-        """What `recommend` would explain now, and every candidate's features. Nothing is logged."""
-        return scorer.answer(self._state, Request(user_id, k, True, context), Attempt())
+        """What `recommend` would explain now, and every candidate's features. Nothing is logged or counted.
+
+        If the user's arm is the caller's own recommender, the live model answers under that arm's name.
+        """
+        lineup = self._state.lineup
+        if (route := lineup.route(user_id, has_own=True)).model is None:
+            route = route._replace(model=lineup.route(None, has_own=False).model)
+        return scorer.answer(self._state, Request(user_id, k, True, context), route, Attempt())
 
     def refresh(self) -> None:
-        """Take up the live model and the latest trending videos now. It also happens by itself, twice a second."""
+        """Take up the live model, the experiment and the trending videos now, and store who has entered.
+
+        It all happens by itself too, within about a second.
+        """
         self._state.refresh()
+        self._entering.write()
 
     def health(self) -> Health:
-        log = self._log
-        return Health(self._state.model, self._state.model_error, log.written, dict(log.dropped), log.buffered)
+        log, lineup = self._log, self._state.lineup
+        return Health(lineup.live_id, lineup.error, log.written, dict(log.dropped), log.buffered)
 
     def __enter__(self) -> Self:
         return self
@@ -109,23 +134,30 @@ class Recommender:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    def _page(self, k: int, filters: Filters | None, cursor: str | None) -> dict[str, Any]:
+    def _page(self, k: int, filters: Filters | None, cursor: str | None, has_own: bool) -> dict[str, Any]:
         if not 1 <= k <= MAX_K:
             raise NextwatchError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
-        return {"seen": cursors.parse(cursor), "filters": filters}
+        return {"seen": cursors.parse(cursor), "filters": filters, "has_own": has_own}
 
     def _answer(self, request: Request) -> Recommendation:
         if not self.close.alive:
             raise RuntimeError("The recommender is closed.")
-        work = partial(scorer.answer, self._state, request)
-        seconds = self._state.settings.deadline_ms / 1000 * max(request.k / MAX_K, 1)
+        route = self._state.lineup.route(request.user, request.has_own)
+        if route.experiment and route.arm and request.user:
+            # Before any scoring, so that an arm which fails or is slow counts the same users as one which is not.
+            self._entering.note(route.experiment, request.user, route.arm)
+        if route.model is None:
+            return Recommendation(uuid.uuid4().hex, None, [], route.arm, experiment=route.experiment)
+        work = partial(scorer.answer, self._state, request, route)
+        seconds = route.settings.deadline_ms / 1000 * max(request.k / MAX_K, 1)
         answer, logged = self._deadline.run(work, seconds) if self._deadline else work(Attempt())
         self._log.add(logged)
         return answer
 
 
-def _close(log: FeatureLog, state: ServingState, deadline: Deadline | None) -> None:
+def _close(log: FeatureLog, entering: Entering, state: ServingState, deadline: Deadline | None) -> None:
     log.close()
+    entering.close()
     state.close()
     if deadline:
         deadline.close()

@@ -11,6 +11,7 @@ from nextwatch.serving.answers import Item, Recommendation, Stage
 from nextwatch.serving.candidates import Candidates, gather
 from nextwatch.serving.deadline import CATALOGUE, EVENT_LOG, ONLINE_STORE, RANKER, Attempt, TooFewError
 from nextwatch.serving.inventory import Vectors
+from nextwatch.serving.lineup import Route
 from nextwatch.serving.log_format import LoggedRequest
 from nextwatch.serving.request import Request
 from nextwatch.serving.sources import Sources
@@ -31,22 +32,26 @@ _EXAMPLES = 10
 Answer = tuple[Recommendation, LoggedRequest]
 
 
-def answer(state: ServingState, request: Request, attempt: Attempt) -> Answer:
+def answer(state: ServingState, request: Request, route: Route, attempt: Attempt) -> Answer:
+    """By the route's model, which it must have."""
     if attempt.begin("snapshot", ONLINE_STORE):
-        return state.store.online.read(lambda snapshot: _Scorer(state, request, attempt, snapshot).run())
-    return _Scorer(state, request, attempt, None).run()
+        return state.store.online.read(lambda snapshot: _Scorer(state, request, route, attempt, snapshot).run())
+    return _Scorer(state, request, route, attempt, None).run()
 
 
 class _Scorer:
     """With no snapshot, features are what the process remembers."""
 
-    def __init__(self, state: ServingState, request: Request, attempt: Attempt, snapshot: Snapshot | None) -> None:
+    def __init__(
+        self, state: ServingState, request: Request, route: Route, attempt: Attempt, snapshot: Snapshot | None
+    ) -> None:
         self._state, self._request, self._attempt, self._snapshot = state, request, attempt, snapshot
         attempt.snapshot = snapshot
         attempt.begin("user_features")
-        self._settings, self._catalogue = state.settings, state.catalogue
         self._reader = snapshot or state.memo
-        self._live, self._inventory = state.current(self._reader.definitions)
+        self._route, model = state.lineup.fitting(route, self._reader.definitions)
+        self._live, self._inventory = model.under(self._reader.definitions), model.inventory
+        self._settings, self._catalogue = self._route.settings, state.catalogue
         time = request_time(snapshot)
         self._now = int(np.asarray(time[REQUEST_TIME]).view(np.int64)[0])
         context = dict(request.context)
@@ -84,8 +89,9 @@ class _Scorer:
 
         degraded, shown = tuple(attempt.degraded), videos[returned]
         position = self._snapshot.head.position if self._snapshot else 0
+        experiment, arm = self._route.experiment, self._route.arm
         logged = LoggedRequest(
-            uuid.uuid4().hex, live, position, self._rows, videos, features, returned, scores, degraded
+            uuid.uuid4().hex, live, position, self._rows, videos, features, returned, scores, degraded, experiment, arm
         )
         seconds = predicted if ranked and live.bundle.manifest.predicts_seconds else None
         items = _items(logged, seconds, sources, request.explain)
@@ -93,7 +99,7 @@ class _Scorer:
         attempt.begin("end")
         funnel = self._funnel if request.explain else None
         model = live.bundle.manifest.id
-        return Recommendation(logged.id, model, items, None, more, degraded, funnel, attempt.seconds), logged
+        return Recommendation(logged.id, model, items, arm, more, degraded, funnel, attempt.seconds, experiment), logged
 
     def _look_up(self, plan: Plan, videos: Texts | None = None, known: Columns | None = None) -> Columns:
         rows = self._rows if videos is None else self._rows | {"video_id": videos}

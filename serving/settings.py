@@ -1,13 +1,18 @@
 """The `[serve]` section of the settings."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from nextwatch.store.settings import Settings
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.settings import Settings, overlaid
 
 MAX_K = 1000
 MAX_CANDIDATES = 10_000
+
+# A process has these once, so the arms of an experiment cannot differ in them.
+_OF_THE_PROCESS = ("features", "log_days", "http")
 
 
 class Quotas(Settings):
@@ -52,3 +57,9 @@ class ServeSettings(Settings):
     log_days: PositiveInt = 30
     # The HTTP server's own settings.
     http: dict[str, Any] = Field(default_factory=dict)
+
+    def for_arm(self, overrides: Mapping[str, Any]) -> Self:
+        for key in overrides:
+            if key.partition(".")[0] in _OF_THE_PROCESS:
+                raise NextwatchError(f"Setting {key} is the same for a whole server, and cannot differ by arm.")
+        return self.parse(overlaid(self.model_dump(exclude_unset=True), overrides), "serve.")

@@ -23,6 +23,7 @@ class _Scoring(BaseModel):
     __pydantic_extra__: dict[str, Context] = Field(init=False)
 
     explain: bool = Field(False, description="Add each item's `features`, and the `funnel`")
+    has_own: bool = Field(False, description="You can serve this user yourself, if the answer has `use_own`")
 
 
 class _Feed(_Scoring):
@@ -61,8 +62,10 @@ class RankRequest(_Scoring):
 
 class Answer(BaseModel):
     request_id: str
-    model: str
-    arm: str | None
+    model: str | None = Field(description="Null only with `use_own`")
+    experiment: str | None
+    arm: str | None = Field(description="The user's arm, if the call takes part in an experiment")
+    use_own: bool = Field(description="There are no items: use your own recommender. Only for a call with `has_own`")
     cursor: str | None = Field(description="Asks for the next page. Null if there is no more")
     degraded: list[str] = Field(description="The parts that failed or were slow, and were done without")
     items: list[Item]

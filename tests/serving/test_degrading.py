@@ -152,7 +152,7 @@ def test_a_request_is_wholly_one_model_and_a_truncated_one_does_not_take_over(se
 
 def test_a_replaced_model_is_freed_without_the_collector(server, trained):
     server.recommend("u1")
-    old = weakref.ref(server._state._current[0].bundle.retriever.videos.vocabulary)
+    old = weakref.ref(server._state.lineup.models[0].live.bundle.retriever.videos.vocabulary)
     gc.disable()
     try:
         ModelRegistry(trained).promote(another_model(trained))
