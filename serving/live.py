@@ -74,11 +74,6 @@ class LiveModel:
         required = self.definitions.request_columns.items()
         return self.context({name: [0] for name, dtype in required if not columns.can_be_missing(dtype)})
 
-    def scores(
-        self, features: Columns, users: NDArray[np.float32], videos: Texts, *, ranked: bool = True
-    ) -> NDArray[np.float64]:
-        return self.predict(features, users, videos, ranked=ranked).score
-
     def predict(
         self, features: Columns, users: NDArray[np.float32], videos: Texts, *, ranked: bool = True, hidden: bool = False
     ) -> Prediction:

@@ -48,7 +48,7 @@ class LoadedModel:
         features = live.user_plan.run(rows, memo, live.bundle.fit)
         user = live.bundle.retriever.user_vectors(features, 1)
         features |= live.video_plan.run(rows | {"video_id": videos}, memo, live.bundle.fit)
-        self._trial = np.append(user, live.scores(features, user, videos))
+        self._trial = np.append(user, live.predict(features, user, videos).score)
         inventory.directions(Texts(np.zeros(0, np.int32), memo.vocabulary))
         inventory.nearest(np.nan_to_num(user[0]), 1, None)
         self.warmed_on = memo

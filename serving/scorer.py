@@ -79,10 +79,10 @@ class _Scorer:
         known = columns.take(known, screened.searchsorted(videos.codes)) if len(screened) > 1 else {}
         features = self._features | self._look_up(live.video_plan, videos, known)
         ranked = live.bundle.ranker is not None and attempt.begin("ranker", RANKER)
-        scores = predicted = live.scores(features, user, videos, ranked=ranked)
+        predicted = live.predict(features, user, videos, ranked=ranked)
 
         attempt.begin("selection")
-        merit = np.log(scores.clip(1e-300)) if ranked else scores
+        scores, merit = predicted.score, predicted.merit if ranked else predicted.score
         if request.seed and not request.user and self._seed_direction.any():
             scores = merit = (self._inventory.directions(videos) @ self._seed_direction).astype(np.float64)
         returned = best(scores, request.k) if request.given is not None else self._select(merit, videos.codes)
@@ -93,7 +93,7 @@ class _Scorer:
         logged = LoggedRequest(
             uuid.uuid4().hex, live, position, self._rows, videos, features, returned, scores, degraded, experiment, arm
         )
-        seconds = predicted if ranked and live.bundle.manifest.predicts_seconds else None
+        seconds = predicted.expected if ranked and live.bundle.manifest.predicts_seconds else None
         items = _items(logged, seconds, sources, request.explain)
         more = cursor.after(request.seen, shown) if request.given is None and len(shown) == request.k else None
         attempt.begin("end")

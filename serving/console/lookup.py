@@ -56,7 +56,7 @@ def _reasons(request: LoggedRequest) -> dict[str, Any]:
     def score(mixed: Columns) -> reasons.Floats:
         candidates = mixed[CANDIDATE]
         assert isinstance(candidates, Texts)
-        return live.scores(mixed, user, candidates)
+        return live.predict(mixed, user, candidates).score
 
     features = request.features | {CANDIDATE: request.videos}
     found = reasons.measure(score, features, [[CANDIDATE], *groups], request.scores, request.returned)
