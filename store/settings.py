@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nextwatch.store.errors import NextwatchError
 
-SECTIONS = ("store", "train", "serve")
+SECTIONS = ("store", "train", "serve", "daily")
 
 
 class Settings(BaseModel):

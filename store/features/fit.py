@@ -77,6 +77,16 @@ class Fit:
     embeddings: dict[str, Embedding] = field(default_factory=dict)
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
 
+    def agrees_with(self, other: "Fit", table: str) -> bool:
+        """Whether the distribution or embedding of this name gives the same values in both."""
+        return all(map(np.array_equal, self._arrays(table), other._arrays(table)))
+
+    def _arrays(self, table: str) -> tuple[Any, Any]:
+        if embedding := self.embeddings.get(table):
+            return embedding.vocabulary.terms(), embedding.vectors
+        distribution = self.distributions.get(table, Distribution())
+        return distribution.knots, distribution.shares
+
     def publish(self, folder: Path) -> str:
         """Store the fit, and return its `fit_version`: a hash of its content."""
         rows = [

@@ -1,7 +1,7 @@
 """The model registry: every trained bundle, and which one is live."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -101,11 +101,15 @@ class ModelRegistry:
                 raise NextwatchError(f"{experiment.name} is running. End it first, with `nextwatch experiment stop`.")
             self._replace_live(None)
 
-    def prune(self, keep: int, *, dry_run: bool = False) -> Pruned:
-        """Delete all models but the newest `keep`, those served and the one live before; and the fits then unused."""
+    def prune(self, keep: int, *, dry_run: bool = False, among: Collection[str] | None = None) -> Pruned:
+        """Delete all models but the newest `keep`, those served and the one live before; and the fits then unused.
+
+        among: Leave any other model alone, and do not count it.
+        """
         with self._workspace.upkeep:
             ids = self._ids()
-            kept = {*ids[::-1][:keep], self.live_id(), self.previous_id(), *self._in_arms()}.intersection(ids)
+            older = [model for model in ids if among is None or model in among][::-1][keep:]
+            kept = set(ids) - set(older) | {self.live_id(), self.previous_id(), *self._in_arms()}.intersection(ids)
             spare = [model for model in ids if model not in kept]
             if not dry_run:
                 last = self._last_number()
