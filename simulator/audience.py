@@ -17,6 +17,8 @@ class Audience:
         self._site = site
         self._log = log
         self._rng = rng
+        # A stream of their own, so that turning conversions on changes no other event.
+        (self._conversion_rng,) = rng.spawn(1)
         self._requests = 0
         count = site.config.users
         self._next_at = np.empty(count, np.int64)
@@ -58,6 +60,12 @@ class Audience:
             "related": related.astype(np.int64),
         }
         self._requests += len(pages)
+        if site.config.log_served:
+            self._log.add("served", **shown, timestamp=at, received_at=at)
+        if site.config.scroll < 1:
+            seen = slot < self._rng.geometric(1 - site.config.scroll, len(pages))[page]
+            page, slot, users, videos, at, delay = (own[seen] for own in (page, slot, users, videos, at, delay))
+            related, shown = related[seen], {name: values[seen] for name, values in shown.items()}
 
         probability = site.click_probability(users, videos, at, slot + 1, related)
         completion = site.completion(users, videos)
@@ -68,6 +76,7 @@ class Audience:
             received_at=at + delay,
             click_probability=probability,
             expected_watch_seconds=probability * completion * site.videos.duration_seconds[videos],
+            convert_probability=probability * completion * site.config.convert_rate,
         )
         site.memory.add_impressions(users, videos)
 
@@ -96,8 +105,16 @@ class Audience:
         liked = self._rng.random(len(users)) < 0.2 * share**2
         likes = {name: values[liked] for name, values in clicks.items()}
         self._log.add("like", **likes, timestamp=ended_at[liked], received_at=(ended_at + delay)[liked])
+        if site.config.convert_rate:
+            self._convert(clicks, share, ended_at + delay)
         site.memory.add_watches(users, videos, site.videos.channel[videos], started_at)
         return ended_at
+
+    def _convert(self, clicks: dict[str, Ints], share: Floats, since: Ints) -> None:
+        config, rng = self._site.config, self._conversion_rng
+        converts = rng.random(len(share)) < config.convert_rate * share
+        at = (since + (rng.beta(1, 2.5, len(share)) * config.convert_days * DAY).astype(np.int64))[converts]
+        self._log.add("convert", **{name: own[converts] for name, own in clicks.items()}, timestamp=at, received_at=at)
 
     def _go_on(self, users: Ints, at: Ints, watched: Bools) -> None:
         """Someone who found a video is likelier to open another page, often the one beside that video."""

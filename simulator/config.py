@@ -17,6 +17,10 @@ class SiteConfig(BaseModel):
     page_size: int = Field(8, gt=0, le=100)
     search_share: float = Field(0.3, ge=0, le=1, description="Visits that begin with a search")
     late_share: float = Field(0.03, ge=0, le=1, description="Pages and searches that are reported late")
+    scroll: float = Field(1, gt=0, le=1, description="The chance that a user who sees a slot sees the next")
+    log_served: bool = Field(False, description="Whether every slot, seen or not, is also a `served` event")
+    convert_rate: float = Field(0, ge=0, le=1, description="Conversions per click of a video watched to the end")
+    convert_days: float = Field(7, gt=0, description="The longest delay of a conversion")
 
     click_logit: float = Field(-0.7, description="The intercept, which sets the click rate")
     taste: float = Field(0.7, ge=0, description="Per standard deviation of affinity")

@@ -12,7 +12,7 @@ from nextwatch.simulator.policy import Requests
 from nextwatch.simulator.run import Run, Simulation
 from nextwatch.store.clock import DAY, HOUR
 
-# No event arrives this long after its page.
+# No event but a conversion arrives this long after its page.
 _LATEST = 2 * DAY
 
 
@@ -51,7 +51,9 @@ class Driver:
         steps = [self._take_step(min(self._run.now + self._step, until))]
         while self._run.now < until:
             steps.append(self._take_step(min(self._run.now + self._step, until)))
-        self._pages = {name: page for name, page in self._pages.items() if page.at > until - _LATEST}
+        config = self._run.site.config
+        oldest = until - _LATEST - (config.convert_days * DAY if config.convert_rate else 0)
+        self._pages = {name: page for name, page in self._pages.items() if page.at > oldest}
         events, truth = pa.concat_tables(s.events for s in steps), pa.concat_tables(s.truth for s in steps)
         return replace(steps[-1], events=events.sort_by("timestamp"), truth=truth.sort_by("timestamp"))
 

@@ -12,7 +12,7 @@ from nextwatch.simulator.lexicon import QUERIES
 from nextwatch.simulator.site import Site
 from nextwatch.simulator.world import TIMESTAMP
 
-Event = Literal["impression", "click", "watch", "search", "like"]
+Event = Literal["impression", "click", "watch", "search", "like", "served", "convert"]
 _EVENTS = get_args(Event)
 
 # Text is held as row numbers, and NONE is null in every column that can be missing.
@@ -30,6 +30,7 @@ _ROW = np.dtype(
         ("watch_seconds", np.float64),
         ("click_probability", np.float64),
         ("expected_watch_seconds", np.float64),
+        ("convert_probability", np.float64),
     ]
 )
 
@@ -57,7 +58,8 @@ class Log:
         events = self._events(rows)
         shown = rows["event"] == _EVENTS.index("impression")
         truth = events.select(["request_id", "user_id", "video_id", "timestamp"]).filter(shown)
-        for name in ("click_probability", "expected_watch_seconds"):
+        converting = ["convert_probability"] if self._site.config.convert_rate else []
+        for name in ("click_probability", "expected_watch_seconds", *converting):
             truth = truth.append_column(name, pa.array(rows[name][shown]))
         return events, truth
 
