@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.models.inputs import NUMBERS, Batch
+from nextwatch.store.models.trees import Forest
 
 # ONNX Runtime reads this when it is imported, and otherwise reports to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -55,17 +56,9 @@ def _load_onnx(content: bytes) -> Predict:
 
 
 def _load_lightgbm(content: bytes) -> Predict:
-    import lightgbm
-
-    boosters = [lightgbm.Booster(model_str=text) for text in content.decode().split(BOOSTER_SEPARATOR)]
-
-    def predict(batch: Batch) -> list[NDArray[Any]]:
-        # A last column that a batch lacks is the position, where 0 is the usual one.
-        matrix = flatten(batch)
-        matrix = np.pad(matrix, [(0, 0), (0, boosters[0].num_feature() - matrix.shape[1])])
-        return [np.column_stack([booster.predict(matrix, raw_score=True) for booster in boosters])]
-
-    return predict
+    forest = Forest(content.decode().split(BOOSTER_SEPARATOR))
+    # A last column that a batch lacks is the position, where 0 is the usual one.
+    return lambda batch: [forest.predict(flatten(batch))]
 
 
 def flatten(batch: Batch) -> NDArray[np.float32]:

@@ -64,7 +64,7 @@ class Forest:
             self._sets += len(children)
 
     def predict(self, matrix: NDArray[np.float32]) -> NDArray[np.float64]:
-        """Shape (rows, boosters)."""
+        """Shape (rows, boosters). Columns past the matrix's last are taken for 0."""
         sums = np.empty((len(matrix), len(self._boosters)))
         for start in range(0, len(matrix), _CHUNK_ROWS):
             part = matrix[start : start + _CHUNK_ROWS]
@@ -104,7 +104,7 @@ class _Tests:
         for split in dict.fromkeys(splits):
             by_column[split.column].append(split)
         self._places: dict[_Split, int] = {}
-        self._columns = []
+        self._columns, self._width = [], max(by_column, default=-1) + 1
         for column, own in by_column.items():
             span = slice(len(self._places), len(self._places) + len(own))
             self._places |= {split: place for place, split in enumerate(own, span.start)}
@@ -117,8 +117,9 @@ class _Tests:
 
     def run(self, matrix: NDArray[np.float32]) -> NDArray[np.uint64]:
         """For each split, the set of rows that go left."""
-        columns = np.zeros((matrix.shape[1] + 1, -(-len(matrix) // 64) * 64), np.float32)
-        columns[:-1, : len(matrix)] = matrix.T
+        rows, width = matrix.shape
+        columns = np.zeros((max(width, self._width) + 1, -(-rows // 64) * 64), np.float32)
+        columns[:width, :rows] = matrix.T
         left = np.empty((len(self._places), columns.shape[1]), bool)
         for column, span, table in self._columns:
             if table.dtype == bool:

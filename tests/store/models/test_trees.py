@@ -71,3 +71,9 @@ def test_no_rows(boosters):
 def test_trees_of_another_kind_are_refused(option):
     with pytest.raises(NextwatchError, match=option):
         Forest([booster(2, **{option: True}).model_to_string()])
+
+
+def test_a_column_left_off_the_end_is_zero(boosters):
+    forest, matrix = Forest([boosters[0].model_to_string()]), rows(5, 50)[0]
+    matrix[:, -1] = 0
+    assert np.array_equal(forest.predict(matrix[:, :-1]), forest.predict(matrix))
