@@ -10,9 +10,13 @@ from nextwatch.store.models.bundle import Bundle, Manifest, Metrics
 from nextwatch.store.models.index import build_index
 from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training.dataset import Dataset
+from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.samples import Samples
 
 _INDEX_QUERIES = 5000
+
+# What a later run can go on from, by stage: "retriever" and "ranker".
+Checkpoints = dict[str, Checkpoint | None]
 
 
 def assemble(
@@ -33,14 +37,14 @@ def assemble(
     manifest = Manifest(
         created_at=clock.now(),
         position=data.position,
-        until=data.periods.end,
+        until=data.until,
         fit_version=fit.publish(data.store.workspace.fits),
         retriever=retriever.spec,
         content=retriever.content.spec if retriever.content else None,
         ranker=ranker.spec if ranker else None,
         predicts_seconds=bool(ranker and ranker.spec.heads.kind != "click" and data.predicts_seconds),
         usual_context=data.usual_context,
-        settings=data.settings.model_dump() | chosen,
+        settings=data.settings.model_dump(mode="json") | chosen,
         metrics=metrics,
         definitions=data.definitions,
     )

@@ -8,17 +8,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.store import clock, duck, served
+from nextwatch.store import clock, duck, runs, served
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
 from nextwatch.store.features.aggregations import Vector
-from nextwatch.store.features.columns import Columns
+from nextwatch.store.features.columns import Columns, DType
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.history import History, column_dtype
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
+from nextwatch.store.workspace import Workspace
+from nextwatch.training import as_served
 from nextwatch.training.candidates import Replay
 from nextwatch.training.content import SERVICE, Described, check_content, unfilled_vectors
 from nextwatch.training.exposure import Exposure, choose_exposure
@@ -35,7 +37,7 @@ class Dataset:
 
     def __init__(self, store: FeatureStore, settings: TrainSettings, until: int, fit: Fit | None = None) -> None:
         self.store = store
-        self.settings = settings
+        self.settings, self.until = settings, until
         self.position = store.workspace.log.head()
         self.definitions = definitions = store.definitions()
         self.retrieval = store.plan(definitions, definitions.service("retrieval"))
@@ -48,21 +50,19 @@ class Dataset:
         self.context = definitions.request_columns
         past = History(duck.connect(), store.workspace.log, self.position)
         rules = settings.samples
-        since = max(until - rules.served_days * clock.DAY, 0)
-        logged = served.scan(past.db, store.workspace, since, until, list(self.context)) if rules.served_days else None
-        source = SampleSource(past, until, self.context, logged, rules.skip_days)
+        source = open_source(store.workspace, past, until, self.context, rules)
         self.watches = source.watches(definitions.watch_threshold_seconds, definitions.watch_event)
         if not len(self.watches):
             raise NextwatchError(
                 f"The log has no watch of {definitions.watch_threshold_seconds:g} s or more before "
-                f"{clock.to_iso(until)}. {NO_WATCHES}"
+                f"{clock.to_iso(source.before)}. {NO_WATCHES}"
             )
         self._videos = source.videos()
         self.replay = Replay(self.watches)
 
         impressions = source.labelled(rules, settings.seed)
         logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(impressions):,}")
-        exposure = choose_exposure(self.watches, impressions, settings.split, until)
+        exposure = choose_exposure(self.watches, impressions, settings.split, source.before)
         self.shown, self.periods, self.has_impressions, self.predicts_seconds = exposure
         _refuse_unmet_rules(rules, exposure)
         self._unfilled = unfilled_vectors(past, definitions)
@@ -127,8 +127,7 @@ class Dataset:
         return self.store.join(plan, rows, self.fit, self.position)
 
     def features(self, plan: Plan, samples: Samples) -> Columns:
-        rows = {name: samples.columns[name] for name in ("user_id", "video_id", columns.REQUEST_TIME, *self.context)}
-        joined = self.store.join(plan, rows, self.fit, self.position)
+        joined = as_served.join(self.store, plan, samples, self.fit, self.position)
         # Lists of numbers take most of a run's memory, and a model reads them as float32 anyway.
         wide = (name for name, column in joined.items() if columns.dtype_of(column) == "float64[]")
         return joined | {name: np.asarray(joined[name], np.float32) for name in wide}
@@ -137,6 +136,16 @@ class Dataset:
         """The samples with their features, in order, a piece at a time."""
         for piece in spill.pieces(len(samples), self.settings.samples.piece_rows):
             yield samples[piece] | self.features(plan, samples[piece])
+
+
+def open_source(
+    workspace: Workspace, past: History, until: int, context: dict[str, DType], rules: SampleSettings
+) -> SampleSource:
+    """With what was lately served, and without the days that `daily` has set aside."""
+    before = min(clock.to_micros(rules.before), until) if rules.before else until
+    since = max(before - rules.served_days * clock.DAY, 0)
+    logged = served.scan(past.db, workspace, since, before, list(context)) if rules.served_days else None
+    return SampleSource(past, until, context, logged, [*rules.skip_days, *runs.set_aside(workspace)], before)
 
 
 def _refuse_unmet_rules(rules: SampleSettings, exposure: Exposure) -> None:

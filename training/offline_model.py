@@ -18,8 +18,10 @@ from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.log import Log
 from nextwatch.store.models.bundle import Bundle
+from nextwatch.store.models.heads import Prediction
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 from nextwatch.store.models.stages import Retriever
+from nextwatch.training import as_served
 from nextwatch.training.samples import Samples, SampleSource
 
 USER_VECTOR = "_user_vector"
@@ -43,9 +45,7 @@ class OfflineModel:
         """The rows with those of these features that they lack, each as of its own time."""
         definitions = self.bundle.manifest.definitions
         plan = Plan(definitions, [name for name in names if name not in rows.columns])
-        asked = ("user_id", CANDIDATE, REQUEST_TIME, *definitions.request_columns)
-        keys = {name: rows.columns[name] for name in asked if name in rows.columns}
-        return rows | self.store.join(plan, keys, self.bundle.fit, self.position)
+        return rows | as_served.join(self.store, plan, rows, self.bundle.fit, self.position)
 
     def with_users(self, rows: Samples) -> Samples:
         """The rows with the retriever's features, and the `USER_VECTOR` that it makes of them."""
@@ -78,9 +78,12 @@ class OfflineModel:
         return np.where(is_dropped, -np.inf, 0)
 
     def ranked(self, pairs: Samples) -> NDArray[np.float64]:
-        """The ranker's score, for rows that came through `with_users`."""
+        return self.predicted(pairs).score
+
+    def predicted(self, pairs: Samples) -> Prediction:
+        """By the ranker, for rows that came through `with_users`."""
         retriever, ranker = self.bundle.retriever, self.bundle.ranker
         assert ranker
         features = self.with_features(pairs, self.bundle.manifest.features).columns
         scores = retriever.scores(pairs.numbers(USER_VECTOR), pairs.texts(CANDIDATE), features)
-        return ranker.predict(features | {RETRIEVAL_SCORE: scores}, len(pairs)).score
+        return ranker.predict(features | {RETRIEVAL_SCORE: scores}, len(pairs))

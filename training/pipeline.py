@@ -7,11 +7,11 @@ from typing import Any
 
 from nextwatch.store import applying, clock
 from nextwatch.store.feature_store import FeatureStore
-from nextwatch.store.models.bundle import Bundle, Manifest, Metrics
+from nextwatch.store.models.bundle import Bundle, Manifest
 from nextwatch.store.settings import Settings
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import evaluation
-from nextwatch.training.assembling import assemble
+from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.rankers import RANKERS, RankerModel
 from nextwatch.training.ranking import ranking_samples, train_ranker
@@ -19,8 +19,6 @@ from nextwatch.training.resuming import checkpoint_file, resume
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import recalibrated, train_on_retrieved, with_co_watch
 from nextwatch.training.retrievers import RETRIEVERS, RetrieverModel
-from nextwatch.training.retrievers.checkpoints import Checkpoint
-from nextwatch.training.retrievers.popular import Popular
 from nextwatch.training.settings import TrainSettings, choose
 
 logger = logging.getLogger(__name__)
@@ -47,33 +45,43 @@ def train(
     options = TrainSettings.parse(workspace.settings("train", settings))
     if not options.resume:
         # A mistake in the settings is named before any work is done.
-        _models(options)
+        chosen_models(options)
     applying.apply(workspace)
     store = FeatureStore(workspace)
     logger.info("Materializing")
     store.materialize()
     known = max(clock.now(), store.online.read(lambda snapshot: snapshot.head.horizon)) + 1
     end = min(clock.to_micros(until), known) if until else known
-    bundle, checkpoint = (resume if options.resume else train_bundle)(store, options, end)
-
+    made = make_bundle(store, options, end)
     with workspace.upkeep:
-        manifest = store.models.register(bundle)
-        if checkpoint:
-            checkpoint.save(checkpoint_file(workspace, manifest.id))
+        manifest = register(store, *made)
         if promote or store.models.live_id() is None:
             store.models.promote(manifest.id)
     return manifest
 
 
-def _models(options: TrainSettings) -> tuple[RetrieverModel, RankerModel | None]:
+def make_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bundle, Checkpoints]:
+    return (resume if options.resume else train_bundle)(store, options, until)
+
+
+def register(store: FeatureStore, bundle: Bundle, checkpoints: Checkpoints) -> Manifest:
+    with store.workspace.upkeep:
+        manifest = store.models.register(bundle)
+        for stage, checkpoint in checkpoints.items():
+            if checkpoint:
+                checkpoint.save(checkpoint_file(store.workspace, manifest.id, stage))
+    return manifest
+
+
+def chosen_models(options: TrainSettings) -> tuple[RetrieverModel, RankerModel | None]:
     rankers: dict[str, type[Settings]] = {**RANKERS, NO_RANKER: _NoRanker}
     first, second = choose("retriever", RETRIEVERS, options.retriever), choose("ranker", rankers, options.ranker)
     return first, second if isinstance(second, RankerModel) else None
 
 
-def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bundle, Checkpoint | None]:
+def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bundle, Checkpoints]:
     """Both stages from nothing. Only the fit is written to the workspace."""
-    first, second = _models(options)
+    first, second = chosen_models(options)
     data = Dataset(store, options, until)
     periods = data.periods
     plan = data.ranking(second.without if second else ())
@@ -92,16 +100,7 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
     elif second:
         ranker = train_on_retrieved(data, second, plan, retriever, retrieval.earlier)
 
-    logger.info("Evaluating from %s", clock.to_iso(periods.test))
-    popular = Popular().of(retrieval.earlier, retriever.videos.vocabulary)
-    retrievers = {"popular": popular, "retriever": retriever}
-    metrics: Metrics = {"next_watch": evaluation.next_watch(data, retrieval.watches, retrievers, plan, ranker)}
-    if ranker and data.has_impressions:
-        table = "watch_time" if data.predicts_seconds else "clicks"
-        metrics[table] = evaluation.impressions(data, plan, retriever, ranker)
-
-    if not any(metrics.values()):
-        logger.warning("Nothing was evaluated: the log is too short to hold out a later period.")
+    metrics = evaluation.on_test(data, retrieval.watches, retrieval.earlier, plan, retriever, ranker)
 
     logger.info("Training the retriever on, over everything")
     final = retrieval.finish(first, tuned)
@@ -109,4 +108,4 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
         ranker = with_co_watch(ranker, retrieval.watches)
     ranker = ranker and recalibrated(data, ranker, final.retriever)
     chosen = {"retriever": first.model_dump(), "ranker": second.model_dump() if second else {"name": NO_RANKER}}
-    return assemble(data, retrieval.watches, final.retriever, ranker, chosen, metrics), final.checkpoint
+    return assemble(data, retrieval.watches, final.retriever, ranker, chosen, metrics), {"retriever": final.checkpoint}

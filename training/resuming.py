@@ -8,7 +8,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.workspace import Workspace
-from nextwatch.training.assembling import assemble
+from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import recalibrated
@@ -19,11 +19,11 @@ from nextwatch.training.settings import TrainSettings, choose
 logger = logging.getLogger(__name__)
 
 
-def checkpoint_file(workspace: Workspace, model: str) -> Path:
-    return workspace.data / "models" / model / "checkpoint.npz"
+def checkpoint_file(workspace: Workspace, model: str, stage: str = "retriever") -> Path:
+    return workspace.data / "models" / model / ("checkpoint.npz" if stage == "retriever" else f"checkpoint.{stage}.npz")
 
 
-def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bundle, Checkpoint | None]:
+def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bundle, Checkpoints]:
     """The earlier model's fit and ranker stay as they are. Nothing is held out, so there are no metrics."""
     earlier = store.models.load(None if options.resume == "live" else options.resume)
     manifest = earlier.manifest
@@ -44,4 +44,4 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
     ranker = earlier.ranker and recalibrated(data, earlier.ranker, trained.retriever)
     bundle = assemble(data, retrieval.watches, trained.retriever, ranker, chosen, {})
     of_ranker = manifest.model_dump(include={"predicts_seconds", "usual_context"})
-    return replace(bundle, manifest=bundle.manifest.model_copy(update=of_ranker)), trained.checkpoint
+    return replace(bundle, manifest=bundle.manifest.model_copy(update=of_ranker)), {"retriever": trained.checkpoint}

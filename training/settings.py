@@ -1,7 +1,7 @@
 """The `[train]` section of the settings. Each model's own are beside it."""
 
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
@@ -34,6 +34,10 @@ class SplitSettings(Settings):
     # Where the log has no impressions: the share of each user's watches that the ranker and validation have instead.
     last_watches: float = Field(0.15, gt=0, le=0.5)
 
+    @property
+    def has_test(self) -> bool:
+        return bool(self.test if self.by == "share" else self.test_days)
+
     @model_validator(mode="before")
     @classmethod
     def _follow_what_is_given(cls, values: Any) -> Any:
@@ -51,6 +55,8 @@ class SampleSettings(Settings):
     attribution_seconds: PositiveInt = 3600
     # Days, in UTC, that give no samples.
     skip_days: tuple[date, ...] = ()
+    # No sample is from this time or later. Unlike with `until`, what arrived since still counts for the earlier ones.
+    before: datetime | None = None
 
     # "auto" is "seen" where the client reports what was seen, and "above_click_sampled" where it does not.
     negative_rule: Literal["auto", "seen", "served", "above_click", "above_click_sampled"] = "auto"
@@ -92,9 +98,10 @@ class TrainSettings(Settings):
     index: IndexSettings = IndexSettings()
     # Where the log has no impressions: whether the second stage may use which videos are watched near each other.
     co_watch: bool = True
-    # The id of a model, or "live": its retriever goes on over the newer watches, with so many passes over each day.
+    # The id of a model, or "live": it goes on over the newer samples, its retriever with so many passes over each day.
     resume: str | None = None
     resume_passes: PositiveInt = 2
+    resume_ranker: bool = True
     # `name` chooses the model, and the other keys are that model's settings.
     retriever: dict[str, Any] = Field(default_factory=dict)
     ranker: dict[str, Any] = Field(default_factory=dict)

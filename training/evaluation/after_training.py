@@ -1,21 +1,43 @@
 """A trained model against the baselines, on the test period."""
 
+import logging
+
 import numpy as np
 from numpy.typing import NDArray
 
+from nextwatch.store import clock
 from nextwatch.store.clock import BEGINNING
 from nextwatch.store.features.plan import Plan
+from nextwatch.store.models.bundle import Metrics
 from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training import metrics
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.evaluation import held_out, lists
 from nextwatch.training.ranking import LABEL, ranking_samples, with_ranking_features
+from nextwatch.training.retrievers.popular import Popular
 from nextwatch.training.samples import CLICKED, SECONDS, Samples
+
+logger = logging.getLogger(__name__)
 
 Table = dict[str, dict[str, float | None]]
 
 _WATCHES = 2000
 _CANDIDATES = 100
+
+
+def on_test(
+    data: Dataset, watches: Samples, learned: Samples, plan: Plan, retriever: Retriever, ranker: Ranker | None
+) -> Metrics:
+    """`watches` have the retrieval features. The baseline counts the `learned` ones."""
+    if data.periods.test < data.periods.end:
+        logger.info("Evaluating from %s", clock.to_iso(data.periods.test))
+    retrievers = {"popular": Popular().of(learned, retriever.videos.vocabulary), "retriever": retriever}
+    tables = {"next_watch": next_watch(data, watches, retrievers, plan, ranker)}
+    if ranker and data.has_impressions:
+        tables["watch_time" if data.predicts_seconds else "clicks"] = impressions(data, plan, retriever, ranker)
+    if not any(tables.values()) and data.settings.split.has_test:
+        logger.warning("Nothing was evaluated: the log is too short to hold out a later period.")
+    return tables
 
 
 def next_watch(

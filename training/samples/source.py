@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nextwatch.store import duck
 from nextwatch.store.attribution import Attribution
-from nextwatch.store.clock import BEGINNING, DAY, SECOND
+from nextwatch.store.clock import BEGINNING, DAY, NEVER, SECOND
 from nextwatch.store.features import columns, history
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.features.history import History
@@ -40,11 +40,19 @@ class SampleSource:
 
     served: What the feature log says was returned, from `served.scan`.
     skip: Days, in UTC, that give no samples.
+    before: No sample is from this time or later.
     """
 
     def __init__(
-        self, past: History, until: int, context: dict[str, DType], served: str | None = None, skip: Sequence[date] = ()
+        self,
+        past: History,
+        until: int,
+        context: dict[str, DType],
+        served: str | None = None,
+        skip: Sequence[date] = (),
+        before: int = NEVER,
     ) -> None:
+        self.before = min(before, until)
         self._skipped = [(day - date(1970, 1, 1)).days for day in skip]
         self._served = served
         self._kinds: dict[str, dict[str, int]] = {}
@@ -122,6 +130,7 @@ class SampleSource:
         context = [f"{history.value('events', n, dtype)} AS {duck.name(n)}" for n, dtype in self._context.items()]
         selected = [*self._ids, "_began", *context, *(f"{sql} AS {name}" for name, sql in numbers.items())]
         wanted = f"NOT list_contains({self._skipped}::BIGINT[], _happened // {DAY})" if self._skipped else "true"
+        wanted += f" AND _began < {self.before}"
         query = f"SELECT {', '.join(selected)} FROM ({rows}) WHERE {wanted} ORDER BY _began, _tie"
         table = self._history.db.sql(query).to_arrow_table()
         return Samples(
