@@ -68,6 +68,8 @@ def fail(error: Exception, *, as_json: bool) -> None:
         message = str(error)
     elif isinstance(error, OSError):
         message = f"{error}. Check the path, its permissions and the free space."
+    elif str(error).startswith("Out of Memory Error"):
+        message = f"{str(error).splitlines()[0]}. Raise `[store] memory_gb` in nextwatch.toml, or free disk space."
     else:
         message = f"{type(error).__name__}: {error}\nThis was not expected. NEXTWATCH_DEBUG=1 shows where it happened."
     print(_plain(f"Error: {message}"), file=sys.stderr)

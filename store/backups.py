@@ -14,7 +14,7 @@ import sqlalchemy as sa
 import tomlkit
 from pydantic import BaseModel, ValidationError
 
-from nextwatch.store import clock, connections, erasure, files, metadata
+from nextwatch.store import clock, connections, erasure, files, metadata, scratch
 from nextwatch.store.errors import NextwatchError, needing_space
 from nextwatch.store.workspace import SETTINGS_FILE, Workspace
 
@@ -100,7 +100,7 @@ def _new_folder(path: Path) -> Iterator[Path]:
 
 def _walk(root: Path, name: str) -> Iterator[str]:
     """The files at or under a name. Links are followed."""
-    if any(fnmatch(name, pattern) for pattern in _LEFT_OUT):
+    if any(fnmatch(name, pattern) for pattern in (*_LEFT_OUT, f"data/{scratch.PREFIX}*")):
         return
     if (root / name).is_file():
         yield name

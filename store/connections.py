@@ -20,6 +20,14 @@ from nextwatch.store.settings import Settings
 # These take precedence, so that a password can stay out of the file.
 _VARIABLES = {"database": "NEXTWATCH_DATABASE_URL", "online": "NEXTWATCH_ONLINE_URL"}
 SQLITE_FILE = "metadata.db"
+_USUAL_GB = 8
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def _default_memory_gb() -> float:
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(_USUAL_GB, min([machine, *(int(limit) for limit in limits if limit.isdigit())]) / 1e9)
 
 
 class StoreSettings(Settings):
@@ -30,6 +38,8 @@ class StoreSettings(Settings):
     online_timeout_seconds: float = Field(1, gt=0)
     # How long a live write waits for an import or other long work, before it is told to try again.
     write_timeout_seconds: float = Field(10, gt=0)
+    # What an import, a join or materializing plans to stay within, by working on disk.
+    memory_gb: float = Field(default_factory=_default_memory_gb, ge=0.5)
 
     @classmethod
     def with_environment(cls, values: Mapping[str, Any]) -> Self:

@@ -4,11 +4,14 @@ import glob
 import os
 import tempfile
 import warnings
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import duckdb
+
+from nextwatch.store import scratch
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -17,21 +20,54 @@ warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__na
 
 Connection = duckdb.DuckDBPyConnection
 
+# A query whose threads have less than this each can run out of memory, however much it spills.
+_BYTES_A_THREAD = 2**27
+
+
+class Limits(NamedTuple):
+    """What does not fit in `memory` bytes is spilled to a folder in `parent`."""
+
+    memory: int
+    parent: Path
+
+
+class _Database:
+    """One in-memory database a process: opening one costs far more than a cursor on it."""
+
+    limits: ClassVar[Limits | None] = None
+
+    def __init__(self, one_thread: bool) -> None:
+        self._root = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+        self._root.execute("SET GLOBAL TimeZone = 'UTC'")
+        self._threads = 1 if one_thread else row(self._root, "SELECT current_setting('threads')")[0]
+        self._root.execute(f"SET GLOBAL threads = {self._threads}")
+        self._applied: Limits | None = None
+        self._spill_in(self._root, Path(tempfile.gettempdir()))
+
+    def cursor(self) -> Connection:
+        cursor = self._root.cursor()
+        cursor.execute("SET enable_progress_bar = false")
+        if (limits := self.limits) and limits != self._applied:
+            threads = min(self._threads, max(limits.memory // _BYTES_A_THREAD, 1))
+            cursor.execute(f"SET GLOBAL memory_limit = '{limits.memory}B'; SET GLOBAL threads = {threads}")
+            self._spill_in(cursor, limits.parent)
+            self._applied = limits
+        return cursor
+
+    def _spill_in(self, db: Connection, parent: Path) -> None:
+        # DuckDB stays with a folder once it has used it.
+        with suppress(duckdb.NotImplementedException):
+            db.execute(f"SET GLOBAL temp_directory = {text(scratch.new_name(parent))}")
+
 
 @cache
-def _database(pid: int, one_thread: bool) -> Connection:
-    """One in-memory database a process: opening one costs far more than a cursor on it."""
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": str(Path(tempfile.gettempdir(), f"nextwatch-spill-{pid}" + "-1" * one_thread)),
-        }
-    )
-    if one_thread:
-        database.execute("SET GLOBAL threads = 1")
-    database.execute("SET GLOBAL TimeZone = 'UTC'")
-    return database
+def _database(pid: int, one_thread: bool) -> _Database:
+    return _Database(one_thread)
+
+
+def keep_within(limits: Limits) -> None:
+    """For the whole process, from the next `connect` on."""
+    _Database.limits = limits
 
 
 def connect(*, one_thread: bool = False) -> Connection:
@@ -39,9 +75,7 @@ def connect(*, one_thread: bool = False) -> Connection:
 
     one_thread: Run its queries on the caller's thread alone, and leave the other cores to a server's requests.
     """
-    connection = _database(os.getpid(), one_thread).cursor()
-    connection.execute("SET enable_progress_bar = false")
-    return connection
+    return _database(os.getpid(), one_thread).cursor()
 
 
 def name(identifier: str) -> str:

@@ -3,12 +3,13 @@
 import logging
 import shutil
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from nextwatch.store import locks
+from nextwatch.store import duck, locks, scratch
 from nextwatch.store.connections import StoreSettings
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log import Log
@@ -60,6 +61,8 @@ class Workspace:
         # Whoever needs several takes it first, then the compactor's, then the write lock.
         self.upkeep = locks.reentrant(self.data / "upkeep.lock")
         self.store = StoreSettings.with_environment(self.settings("store"))
+        duck.keep_within(duck.Limits(int(self.store.memory_gb * 1e9) // 2, self.data))
+        scratch.sweep(self.data)
         self.database, self.id = self.store.open_database(self.data, self.lock)
         self.log = Log(self.data / "log", self.database, self.lock)
         if self.erasing.exists():
@@ -80,6 +83,10 @@ class Workspace:
     @cached_property
     def online(self) -> OnlineState:
         return OnlineState(self.store.open_online(self.data, self.id), self.log)
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A folder for the block's own files, on the workspace's disk. It does not outlast a crash for long."""
+        return scratch.folder(self.data)
 
     def settings(self, section: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
         return read_section(self.root / SETTINGS_FILE, section, overrides)

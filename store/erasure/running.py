@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from nextwatch.store import clock, duck, files, locks, metadata, tombstones
+from nextwatch.store import clock, duck, files, locks, metadata, scratch, tombstones
 from nextwatch.store.connections import remove_moved_database
 from nextwatch.store.erasure import rejects, requests
 from nextwatch.store.erasure.reach import Reach
@@ -106,6 +106,7 @@ def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> dict
             entries.erase(workspace, order.user_ids)
             log.clear_derived()
             files.remove_drafts(workspace.rejected)
+            scratch.sweep(workspace.data)
             metadata.scrub(workspace.database)
             remove_moved_database(workspace.data)
             return {table: sum(rewriting.counts[path] for path in log.listed(table)) for table in _TABLES}
