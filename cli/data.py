@@ -97,8 +97,10 @@ def undo(
 def status(context: typer.Context, json: options.Json = False) -> None:
     """Show what is stored, fresh and live."""
     from nextwatch.store import census, metadata
+    from nextwatch.store.experiments import design
 
     workspace = options.workspace(context)
+    experiment = design.running(workspace.database)
     counts, online = census.count(workspace), workspace.online.head()
     first, last = (None if (time := counts.pop(end)) is None else clock.to_iso(time) for end in ("first", "last"))
     result = counts | {
@@ -107,6 +109,7 @@ def status(context: typer.Context, json: options.Json = False) -> None:
         "log_position": workspace.log.head(),
         "online_position": online.position if online else None,
         "model": metadata.get_fact(workspace.database, "live_model"),
+        "experiment": experiment.name if experiment else None,
     }
     if json:
         return output.as_json(result)
@@ -115,4 +118,5 @@ def status(context: typer.Context, json: options.Json = False) -> None:
     behind = online and workspace.log.head() - online.position
     freshness = "built when first read" if not online else f"{behind} commits behind" if behind else "up to date"
     output.say(f"Online  {freshness}")
-    return output.say(f"Model   {result['model'] or 'none; run `nextwatch train`'}")
+    beside = f", beside the experiment {experiment.name}" if experiment else ""
+    return output.say(f"Model   {result['model'] or 'none; run `nextwatch train`'}{beside}")

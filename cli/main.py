@@ -7,7 +7,20 @@ from typing import Annotated
 
 import typer
 
-from nextwatch.cli import check, content, data, demo, evaluate, keys, models, output, predictions, serve, upkeep
+from nextwatch.cli import (
+    check,
+    content,
+    data,
+    demo,
+    evaluate,
+    experiments,
+    keys,
+    models,
+    output,
+    predictions,
+    serve,
+    upkeep,
+)
 
 _USAGE_ERROR = 2
 
@@ -50,6 +63,7 @@ for command in (
 ):
     app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(models.app, name="models")
+app.add_typer(experiments.app, name="experiment")
 app.add_typer(keys.app, name="keys")
 
 

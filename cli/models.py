@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import tomllib
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +15,8 @@ from nextwatch.store import clock
 if TYPE_CHECKING:
     from nextwatch.store.models.bundle import Manifest
     from nextwatch.store.models.registry import ModelRegistry
+
+logger = logging.getLogger(__name__)
 
 app = typer.Typer(help="List the trained models, and choose the live one.", no_args_is_help=True)
 
@@ -74,6 +77,7 @@ def show(context: typer.Context, model: str, json: options.Json = False) -> None
 def promote_(context: typer.Context, model: str, json: options.Json = False) -> None:
     """Make a model live."""
     _registry(context).promote(model)
+    _mention_experiment(context)
     return output.as_json({"model": model}) if json else output.say(f"Model {model} is live.")
 
 
@@ -81,6 +85,7 @@ def promote_(context: typer.Context, model: str, json: options.Json = False) -> 
 def rollback(context: typer.Context, json: options.Json = False) -> None:
     """Go back to the model that was live before. Run it again to go further back."""
     model = _registry(context).rollback()
+    _mention_experiment(context)
     return output.as_json({"model": model}) if json else output.say(f"Model {model} is live again.")
 
 
@@ -91,7 +96,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and delete nothing.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Delete old models, but never the live one or the one that `rollback` goes back to."""
+    """Delete old models, but never the live one, an arm's, or the one that `rollback` goes back to."""
     pruned = _registry(context).prune(keep, dry_run=dry_run)
     if json:
         return output.as_json(asdict(pruned) | {"dry_run": dry_run})
@@ -111,6 +116,13 @@ def retire(context: typer.Context, json: options.Json = False) -> None:
 def assigned(pairs: list[str] | None) -> dict[str, Any]:
     """The settings that `--set` gives."""
     return {key: _value(text) for key, text in options.assignments("--set", pairs).items()}
+
+
+def _mention_experiment(context: typer.Context) -> None:
+    from nextwatch.store.experiments import design
+
+    if experiment := design.running(options.workspace(context).database):
+        logger.warning("The users in %s keep their arms' models until `nextwatch experiment stop`.", experiment.name)
 
 
 def _registry(context: typer.Context) -> ModelRegistry:

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nextwatch.serving.settings import ServeSettings
+from nextwatch.store import duck
+from nextwatch.store.experiments import report as reporting
 from nextwatch.store.experiments.design import Arm, Experiment
 from nextwatch.store.experiments.registry import ExperimentRegistry
+from nextwatch.store.experiments.results import Report
 from nextwatch.store.workspace import Workspace
 
-__all__ = ["Arm", "Experiment", "history", "start", "stop"]
+__all__ = ["Arm", "Experiment", "Report", "history", "report", "start", "stop"]
 
 Where = Workspace | str | Path
 
@@ -26,6 +29,11 @@ def start(
     for arm in arms:
         settings.for_arm(arm.settings)
     return ExperimentRegistry(workspace).start(name, arms, traffic, salt)
+
+
+def report(workspace: Where, name: str | None = None, db: duck.Connection | None = None) -> Report:
+    """Of the newest experiment by default. `db` is the connection to read the log with."""
+    return reporting.report(_open(workspace), name, db)
 
 
 def stop(workspace: Where, name: str | None = None, *, promote: str | None = None) -> Experiment:
