@@ -202,6 +202,13 @@ def video_age(published_at: Array, event_timestamp: Array) -> dict[str, Array]:
     return {"video_age_seconds": seconds_between(published_at, event_timestamp)}
 
 
+@transform(request)
+def calendar(event_timestamp: Array) -> dict[str, Array]:
+    """For `segments.by = "weekend"`. Put your audience's hours ahead of UTC in place of the 0."""
+    day = (event_timestamp + np.timedelta64(0, "h")).astype("datetime64[D]")
+    return {"weekend": ~np.is_busday(day)}
+
+
 @transform(user_language, video_language)
 def language_match(user_language_embedding: Array, video_language_embedding: Array) -> dict[str, Array]:
     """The inner product, added up in a fixed order."""

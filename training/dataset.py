@@ -64,7 +64,7 @@ class Dataset:
         logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(impressions):,}")
         exposure = choose_exposure(self.watches, impressions, settings.split, source.before)
         self.shown, self.periods, self.has_impressions, self.predicts_seconds = exposure
-        _refuse_unmet_rules(rules, exposure)
+        _refuse_unmet_rules(settings, exposure)
         self._unfilled = unfilled_vectors(past, definitions)
         self.content = self._plan(definitions.services.get(SERVICE, ()))
         check_content(self.content)
@@ -148,8 +148,11 @@ def open_source(
     return SampleSource(past, until, context, logged, [*rules.skip_days, *runs.set_aside(workspace)], before)
 
 
-def _refuse_unmet_rules(rules: SampleSettings, exposure: Exposure) -> None:
+def _refuse_unmet_rules(settings: TrainSettings, exposure: Exposure) -> None:
     """A rule that was asked for must not give way to another kind of training unnoticed."""
+    rules = settings.samples
+    if settings.segments.by and not exposure.has_impressions:
+        raise NextwatchError("Segment models learn from impressions, and this log has too few. Leave out segments.by.")
     if rules.source == "own" and not exposure.has_impressions:
         raise NextwatchError(
             f"Too few impressions with outcomes are your own: their source or policy must be {' or '.join(rules.own)}, "

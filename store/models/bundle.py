@@ -48,6 +48,8 @@ class Manifest(Spec):
     metrics: Metrics
     # Of the ranker.
     card: Card | None = None
+    # With `samples.source = "both"`: the model that the same run trained on one's own data alone.
+    rival: str | None = None
     definitions: Definitions
     checksums: dict[str, str] = {}
 
@@ -76,6 +78,7 @@ class Bundle:
     def save(self, folder: Path, model_id: str) -> Manifest:
         contents: Files = {**self.index.files(), "videos.npy": self.retriever.videos.vectors}
         stages = {"retriever": self.retriever, "content": self.retriever.content, "ranker": self.ranker}
+        stages |= {f"segment{n}": own for n, own in enumerate(self.ranker.segments if self.ranker else ())}
         for role, stage in stages.items():
             if stage:
                 contents[f"{role}.{stage.spec.format}"], tables = runtimes.detach_tables(stage.spec.format, stage.model)
@@ -112,7 +115,10 @@ class Bundle:
         retriever = Retriever(**stage("retriever", manifest.retriever), videos=videos, content=content)
         has_table = _CO_WATCH in manifest.checksums
         table = CoWatch(fit.vocabularies[CO_WATCHED], mapped(checked(_CO_WATCH))) if has_table else None
-        ranker = Ranker(**stage("ranker", manifest.ranker), co_watch=table) if manifest.ranker else None
+        ranker = None
+        if spec := manifest.ranker:
+            own = tuple(Ranker(**stage(f"segment{n}", segment.ranker)) for n, segment in enumerate(spec.segments))
+            ranker = Ranker(**stage("ranker", spec), co_watch=table, segments=own)
         return cls(manifest, fit, retriever, ranker, open_index(vectors, manifest.index, checked))
 
 

@@ -13,7 +13,7 @@ from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
-from nextwatch.store.models import runtimes
+from nextwatch.store.models import runtimes, segments
 from nextwatch.store.models.blend import Blend, CoWatch
 from nextwatch.store.models.heads import Heads, Prediction
 from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs
@@ -29,6 +29,16 @@ class StageSpec(Spec):
     offset: float = 0
     blend: Blend | None = None
     heads: Heads = Heads()
+    segments: tuple["Segment", ...] = ()
+
+
+class Segment(Spec):
+    """The rows whose `feature` is `value`, which is encoded as `key`, and the ranker that they have to themselves."""
+
+    feature: str
+    value: str
+    key: float
+    ranker: StageSpec
 
 
 @dataclass(frozen=True)
@@ -96,10 +106,14 @@ class Ranker(_Stage):
     """Its model gives logits, which the spec's `heads` read."""
 
     co_watch: CoWatch | None = None
+    # One for each of the spec's. They have this one's inputs, and it answers for all other rows.
+    segments: tuple["Ranker", ...] = ()
 
     def predict(self, features: Columns, rows: int, *, hidden: bool = False) -> Prediction:
         if not rows:
             return Prediction(np.empty(0), np.empty(0), dict.fromkeys(self.spec.heads.chances, np.empty(0)))
+        if self.segments:
+            return segments.end_to_end([self._routed(batch, hidden) for batch in self._batches(features, rows)])
         logits, logs, last = self._outputs(self._batches(features, rows), hidden)
         if blend := self.spec.blend:
             logs = blend.apply(logs, features, self.co_watch)
@@ -107,14 +121,32 @@ class Ranker(_Stage):
 
     def predict_batch(self, batch: Batch, *, hidden: bool = False) -> Prediction:
         """For one or more encoded rows. A blend needs the features, and is left out."""
-        logits, logs, last = self._outputs(_pieces(batch), hidden)
-        return self.spec.heads.prediction(logits, logs + self.spec.offset, last)
+        return self._routed(batch, hidden) if self.segments else self._own(batch, hidden)
 
     def logits(self, batch: Batch) -> NDArray[np.float32]:
         return self._outputs(_pieces(batch), False)[0]
 
     def expected(self, features: Columns, rows: int) -> NDArray[np.float64]:
         return self.predict(features, rows).expected
+
+    def _own(self, batch: Batch, hidden: bool = False) -> Prediction:
+        logits, logs, last = self._outputs(_pieces(batch), hidden)
+        return self.spec.heads.prediction(logits, logs + self.spec.offset, last)
+
+    def _routed(self, batch: Batch, hidden: bool) -> Prediction:
+        spec = self.spec
+        keys = segments.keys_of(batch, spec.inputs, spec.segments[0].feature)
+        routes = [(keys == segment.key, own) for segment, own in zip(spec.segments, self.segments, strict=True)]
+        for rows, own in routes:
+            # A request is usually all of one segment, and then costs one model.
+            if rows.all() and not hidden and own.spec.heads.chances.keys() == spec.heads.chances.keys():
+                return own._own(batch)
+        prediction = self._own(batch, hidden)
+        for rows, own in routes:
+            if rows.any():
+                theirs = own._own(segments.rows_of(batch, rows))
+                prediction = segments.laid_over(prediction, spec.heads.weights, rows, theirs)
+        return prediction
 
     def _outputs(self, batches: Iterable[Batch], hidden: bool) -> tuple[NDArray[Any], NDArray[Any], Any]:
         """The logits, the log of the expected label, and the last layer's input if it is wanted and there is one."""

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+
+from nextwatch.serving import Recommender, audit, score
+from nextwatch.store import clock
+from nextwatch.store.errors import NextwatchError
+from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.ingest import import_rows
+from nextwatch.store.models.inputs import NUMBERS
+from nextwatch.store.models.registry import ModelRegistry
+from nextwatch.training import train
+from nextwatch.training.dataset import Dataset
+from nextwatch.training.ranking import _whole_pages, period_samples, ranking_samples, ranking_task
+from nextwatch.training.retrievers.popular import Popular
+from nextwatch.training.samples import REQUEST
+from nextwatch.training.settings import TrainSettings
+
+QUICK = {"retriever.name": "popular", "ranker.max_rounds": 2}
+MONDAY = 19_723 * 86_400
+
+
+def test_samples_on_disk_give_the_same_task_and_only_training_is_down_sampled(imported, site):
+    settings = TrainSettings.parse({"samples": {"keep_negatives": 0.25, "max_rows": 1000}})
+    data = Dataset(FeatureStore(imported), settings, clock.now())
+    plan, periods, before = data.ranking([]), data.periods, set(imported.root.rglob("*"))
+    retriever = Popular().of(data.watches, data.videos(periods.end))
+    samples = period_samples(data, plan, retriever, retriever)
+    task = ranking_task(data, plan, samples.training, samples.validation)
+
+    shown = len(data.shown.between(periods.ranker, periods.validation))
+    assert 1000 < len(task.training) < shown / 2 and task.training.weights.sum() == pytest.approx(shown, rel=0.05)
+    assert task.validation.weights.tolist() == [1] * len(data.shown.between(periods.validation, periods.test))
+    assert set(task.training.positions) == set(range(1, 9)) and list(task.training.outcomes) == ["like"]
+    assert np.nansum(data.shown.numbers("_like")) == pc.sum(pc.equal(site.events["event"], "like")).as_py()
+    some = _whole_pages(data.shown, 800, 0).numbers(REQUEST)
+    assert 500 < len(some) == np.isin(data.shown.numbers(REQUEST), some).sum() < 1100
+
+    data.settings = settings.model_copy(update={"samples": settings.samples.model_copy(update={"piece_rows": 1500})})
+    training = ranking_samples(data, plan, retriever, periods.ranker, periods.validation, held_out=False)
+    streamed = ranking_task(data, plan, training, samples.validation)
+    assert isinstance(streamed.training.batch[NUMBERS].base, np.memmap) and set(imported.root.rglob("*")) == before
+    for name, array in task.training.batch.items():
+        np.testing.assert_array_equal(streamed.training.batch[name], array)
+
+
+def seventeen_days(workspace):
+    """A third are clicked. On weekends a click is watched for ten times as long."""
+    import_rows(workspace, "users", [{"user_id": n, "region": ["north", "south", "south"][n % 3]} for n in range(30)])
+    random, rows = np.random.default_rng(0), []
+    for second in range(0, 17 * 86_400, 500):
+        user, video, clicked = int(random.integers(31)), int(random.integers(20)), bool(random.random() < 1 / 3)
+        seconds = 6 * clicked * (10 if second // 86_400 % 7 > 4 else 1)
+        rows.append(
+            {
+                "user_id": user,
+                "video_id": video,
+                "timestamp": MONDAY + second,
+                "clicked": clicked,
+                "watch_seconds": seconds,
+            }
+        )
+    import_rows(workspace, "events", rows)
+
+
+def test_weekends_get_their_own_ranker_although_validation_has_none(workspace):
+    seventeen_days(workspace)
+    manifest = train(workspace, QUICK | {"segments.by": "weekend", "segments.positives": 100})
+    assert [segment.value for segment in manifest.ranker.segments] == ["0", "1"]
+    rows = [{"user_id": 1, "video_id": 1, "timestamp": MONDAY + days * 86_400} for days in (11.5, 12.5)]
+    assert score(workspace, rows)["expected_watch_seconds"].to_pylist() == pytest.approx([2, 20], rel=0.35)
+
+
+def test_a_large_region_has_its_own_ranker_on_every_path_and_the_others_share(workspace, frozen_clock):
+    seventeen_days(workspace)
+    train(workspace, QUICK | {"segments.by": "user_profile:region", "segments.positives": 300})
+    ranker = ModelRegistry(workspace).load().ranker
+    assert [segment.value for segment in ranker.spec.segments] == ["south"]
+
+    users = [0, 1, 30]
+    scored = score(workspace, [{"user_id": user, "video_id": 1, "timestamp": frozen_clock} for user in users])
+    with Recommender(workspace) as recommender:
+        served = [recommender.rank(user, [1, 2]).items for user in users]
+    served = [next(item.score for item in items if item.video_id == "1") for items in served]
+    assert served == pytest.approx(scored["score"].to_pylist(), rel=1e-5)
+    assert audit(workspace).mismatches == 0
+
+    inputs = ranker.spec.inputs
+    batch = {NUMBERS: np.ones((3, sum(inputs.numbers.values())), np.float32)}
+    batch |= {name: np.ones((1, 1), np.int32) for name in inputs.texts} | {"region": np.int32([[3], [2], [0]])}
+    shared, south = (
+        replace(ranker, segments=()).predict_batch(batch, hidden=True),
+        ranker.segments[0].predict_batch(batch),
+    )
+    routed = ranker.predict_batch(batch, hidden=True)
+    assert routed.score == pytest.approx([shared.score[0], south.score[1], shared.score[2]], rel=1e-5)
+    assert routed.score[1] != pytest.approx(shared.score[1], rel=1e-3) and (routed.hidden == shared.hidden).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"segments": {"by": "age"}}, "no text, true-or-false or integer feature 'age'"),
+        ({"samples": {"source": "own"}}, "Too few impressions with outcomes are your own"),
+        ({"samples": {"negative_rule": "above_click"}}, "leaves too few negatives"),
+    ],
+)
+def test_a_rule_that_the_log_cannot_meet_is_refused(workspace, settings, message):
+    seventeen_days(workspace)
+    with pytest.raises(NextwatchError, match=message):
+        Dataset(FeatureStore(workspace), TrainSettings.parse(settings), clock.now()).ranking([])
