@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -14,7 +15,7 @@ from nextwatch.training import evaluation
 from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.rankers import RANKERS, RankerModel
-from nextwatch.training.ranking import ranking_samples, train_ranker
+from nextwatch.training.ranking import fit_stage, ranking_samples, ranking_task
 from nextwatch.training.resuming import checkpoint_file, resume
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import recalibrated, train_on_retrieved, with_co_watch
@@ -39,6 +40,8 @@ def train(
 ) -> Manifest:
     """Fit, evaluate and register a model. It goes live if none is, or with `promote`.
 
+    With `samples.source = "both"` that is the model of all the data, and its `rival` is that of one's own.
+
     settings: Laid over the workspace's `[train]` section, as in `{"ranker.name": "lightgbm"}`.
     until: Use only what had happened and was known before this time.
     """
@@ -52,9 +55,13 @@ def train(
     store.materialize()
     known = max(clock.now(), store.online.read(lambda snapshot: snapshot.head.horizon)) + 1
     end = min(clock.to_micros(until), known) if until else known
-    made = make_bundle(store, options, end)
+    # One's own data comes first, since there may be too little of it.
+    sources = ("own", "all") if options.samples.source == "both" else (options.samples.source,)
+    *rivals, (bundle, checkpoints) = (make_bundle(store, options.on_source(source), end) for source in sources)
     with workspace.upkeep:
-        manifest = register(store, *made)
+        for rival in rivals:
+            bundle = replace(bundle, manifest=bundle.manifest.model_copy(update={"rival": register(store, *rival).id}))
+        manifest = register(store, bundle, checkpoints)
         if promote or store.models.live_id() is None:
             store.models.promote(manifest.id)
     return manifest
@@ -88,15 +95,17 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
     retrieval = RetrievalTrainer(data)
     logger.info("Training the %s retriever", first.name)
     tuned = retrieval.tune(first)
-    retriever, ranker = tuned.retriever, None
+    retriever, ranker, weights = tuned.retriever, None, None
     if second and data.has_impressions:
         logger.info("Training a retriever up to %s, for the ranker's samples", clock.to_iso(periods.ranker))
         early = retrieval.early(first, tuned)
         training = ranking_samples(data, plan, early, periods.ranker, periods.validation, held_out=False)
         validation = ranking_samples(data, plan, retriever, periods.validation, periods.test, held_out=True)
         logger.info("Training the %s ranker on %s impressions", second.name, f"{len(training):,}")
-        ranker = train_ranker(data, second, plan, training, validation)
+        task = ranking_task(data, plan, training, validation)
         del early, training, validation
+        ranker, weights, _ = fit_stage(data, second, task)
+        del task
     elif second:
         ranker = train_on_retrieved(data, second, plan, retriever, retrieval.earlier)
 
@@ -108,4 +117,5 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
         ranker = with_co_watch(ranker, retrieval.watches)
     ranker = ranker and recalibrated(data, ranker, final.retriever)
     chosen = {"retriever": first.model_dump(), "ranker": second.model_dump() if second else {"name": NO_RANKER}}
-    return assemble(data, retrieval.watches, final.retriever, ranker, chosen, metrics), {"retriever": final.checkpoint}
+    bundle = assemble(data, retrieval.watches, final.retriever, ranker, chosen, metrics)
+    return bundle, {"retriever": final.checkpoint, "ranker": weights}

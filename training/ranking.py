@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
 from nextwatch.store.features.folds import run_starts
 from nextwatch.store.features.plan import Plan
-from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training.dataset import Dataset
@@ -68,14 +68,17 @@ def ranking_samples(
 def ranking_task(
     data: Dataset, plan: Plan, training: Samples, validation: Samples, like: Ranker | None = None
 ) -> RankingTask:
-    """The samples, encoded. They may have more features than `plan`. With `like`, by its inputs and vocabularies."""
+    """The samples, encoded. They may have more features than `plan`.
+
+    like: An earlier ranker, whose inputs are kept, and whose terms are kept beside the new ones.
+    """
+    features = {name: training.columns[name] for name in (*plan.features, CANDIDATE, RETRIEVAL_SCORE)}
+    inputs = like.spec.inputs if like else describe_inputs("ranking", data.definitions, features)
+    vocabularies = fit_vocabularies(inputs, training, _LEAST_OCCURRENCES, _MOST_TERMS)
     if like:
-        inputs = like.spec.inputs
-        vocabularies = {name: like.vocabularies[name] for name in inputs.texts.values()}
-    else:
-        features = {name: training.columns[name] for name in (*plan.features, CANDIDATE, RETRIEVAL_SCORE)}
-        inputs = describe_inputs("ranking", data.definitions, features)
-        vocabularies = fit_vocabularies(inputs, training, _LEAST_OCCURRENCES, _MOST_TERMS)
+        for name, frequent in vocabularies.items():
+            terms = dict.fromkeys(frequent.terms() + like.vocabularies[name].terms())
+            vocabularies[name] = Vocabulary(list(terms)[:_MOST_TERMS])
 
     def encoded(rows: Samples) -> Labelled:
         pieces = (rows[piece] for piece in spill.pieces(len(rows), data.settings.samples.piece_rows))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
@@ -105,6 +105,9 @@ class TrainSettings(Settings):
     # `name` chooses the model, and the other keys are that model's settings.
     retriever: dict[str, Any] = Field(default_factory=dict)
     ranker: dict[str, Any] = Field(default_factory=dict)
+
+    def on_source(self, source: str) -> Self:
+        return self.model_copy(update={"samples": self.samples.model_copy(update={"source": source})})
 
 
 def choose(stage: str, models: Mapping[str, type[Model]], values: Mapping[str, Any]) -> Model:

@@ -35,7 +35,7 @@ def laid_over(shared: Prediction, weights: dict[str, float], rows: NDArray[np.bo
     for name in chances.keys() & own.chances.keys():
         chances[name][rows] = own.chances[name]
     score = sum((weight * chances[name] for name, weight in weights.items()), expected)
-    return Prediction(expected, score, chances, shared.hidden)
+    return Prediction(expected, np.asarray(score), chances, shared.hidden)
 
 
 def end_to_end(parts: Sequence[Prediction]) -> Prediction:

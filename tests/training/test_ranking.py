@@ -111,3 +111,14 @@ def test_a_rule_that_the_log_cannot_meet_is_refused(workspace, settings, message
     seventeen_days(workspace)
     with pytest.raises(NextwatchError, match=message):
         Dataset(FeatureStore(workspace), TrainSettings.parse(settings), clock.now()).ranking([])
+
+
+def test_both_sources_give_two_models_and_the_one_of_all_the_data_goes_live(workspace):
+    seventeen_days(workspace)
+    ours = {"source": "nextwatch", "clicked": True, "watch_seconds": 100}
+    rows = [{"user_id": n % 31, "video_id": n % 20, "timestamp": MONDAY + 4000 * n + 1} | ours for n in range(360)]
+    import_rows(workspace, "events", rows)
+    manifest = train(workspace, QUICK | {"samples.source": "both"})
+    assert ModelRegistry(workspace).live_id() == manifest.id != manifest.rival
+    general, own = (score(workspace, rows, model=model)["score"] for model in (manifest.id, manifest.rival))
+    assert pc.mean(general).as_py() < 30 and pc.mean(own).as_py() == pytest.approx(100, rel=0.05)
