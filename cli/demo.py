@@ -27,7 +27,8 @@ _USERS, _K = 200, 5
 def demo(
     context: typer.Context,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A new nextwatch-demo by default.")] = None,
-    serve: Annotated[bool, typer.Option("--serve", help="Then serve it over HTTP, on port 8000.")] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Then serve it, with its users still visiting.")] = False,
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="With --serve.")] = 8000,
     json: options.Json = False,
 ) -> None:
     """Simulate a video site, then import, train, recommend and audit."""
@@ -41,7 +42,9 @@ def demo(
     from nextwatch import serving, simulator, training
 
     logger.info("Simulating a video site")
-    site = simulator.simulate(simulator.SiteConfig())
+    config, now = simulator.SiteConfig(), clock.now()
+    run = simulator.Run(config, start=now - round(config.days * clock.DAY))
+    site = run.advance(now)
     import_rows(workspace, "videos", site.videos)
     import_rows(workspace, "users", site.users)
     import_rows(workspace, "events", site.events)
@@ -71,9 +74,9 @@ def demo(
     if report.mismatches:
         raise typer.Exit(1)
     if serve:
-        from nextwatch.serving import http
+        from nextwatch.cli import living
 
-        http.serve(workspace, 8000)
+        living.serve(workspace, run, port, is_quiet=json)
 
 
 def _true_worth(site: Simulation, systems: dict[str, dict[str, Recommendation]]) -> dict[str, dict[str, float | None]]:

@@ -34,6 +34,11 @@ class Audience:
                 requests = Requests(users, self._next_at[users], self._related_to[users], self._requests + 1)
                 self._browse(requests, policy.pages(requests))
 
+    def recall(self, now: int) -> None:
+        """Those who are away for long choose again when to come back, at the rates as they are now."""
+        away = np.flatnonzero(self._next_at > now + HOUR)
+        self._leave(away, np.full(len(away), now))
+
     def _search(self, users: Ints) -> None:
         site, at = self._site, self._next_at[users]
         # The largest of the tastes plus Gumbel noise is a draw from their softmax.

@@ -54,6 +54,11 @@ class Run:
         finally:
             self._moment = None
 
+    def crowd(self, times: float) -> None:
+        """From now on, users visit this many times as often."""
+        self.site.users.visits_per_day[:] *= times
+        self._audience.recall(self.now)
+
     def advance(self, until: int) -> Simulation:
         """Run on under `self.policy`, and give the events received since the last call and before `until`.
 

@@ -9,6 +9,7 @@ from nextwatch.serving.console import reasons
 from nextwatch.serving.log_format import LoggedRequest
 from nextwatch.serving.recommender import Recommender
 from nextwatch.store import census
+from nextwatch.store.experiments.registry import ExperimentRegistry
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Column, Columns
 from nextwatch.store.features.definitions import TransformView
@@ -30,7 +31,8 @@ def look_up(workspace: Workspace, recommender: Recommender, user_id: str, contex
     dropped = [video for stage in answer.funnel or () for video in stage.examples]
     is_explained = live.bundle.ranker is not None and len(request.videos) > 1
     return answer.to_dict() | {
-        "predicts_seconds": live.bundle.manifest.predicts_seconds,
+        "use_own": answer.arm is not None
+        and ExperimentRegistry(workspace).get(answer.experiment).arm(answer.arm).is_own,
         "context": {name: own.get(name) for name in live.definitions.context if name in own},
         "user": {live.definitions.ref(name): value for name, value in own.items()},
         "watched": watched,
@@ -64,10 +66,11 @@ def _reasons(request: LoggedRequest) -> dict[str, Any]:
         # What is computed, such as a rate, says more than the counts behind it.
         group.sort(key=lambda name: (not isinstance(definitions.view_of[name], TransformView), len(name)))
     return {
+        "are_logarithms": found.are_logarithms,
         "typical": found.typical,
         "groups": [[], *([definitions.ref(name) for name in group] for group in groups)],
         "medians": {definitions.ref(name): _median(request.features[name]) for name in varying},
-        "factors": found.factors.tolist(),
+        "effects": found.effects.tolist(),
     }
 
 

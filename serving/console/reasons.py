@@ -1,7 +1,7 @@
 """Why a video scored as it did, measured by scoring it again with features taken from the other candidates.
 
-These are Shapley values over groups of features, sampled. They are of the logarithm of the score, so each is a
-factor, and together they lead exactly from a typical candidate's score to the video's.
+These are Shapley values over groups of features, sampled. Together they lead exactly from a typical candidate's score
+to the video's.
 """
 
 from collections import defaultdict
@@ -20,13 +20,15 @@ Floats = NDArray[np.float64]
 
 # How many candidates a video is compared with. Each is turned into it a group at a time, in one order and its reverse.
 REFERENCES = 32
-_LEAST_SCORE = 1e-300
 
 
 class Reasons(NamedTuple):
+    """They are of the score's logarithm, and so stand for factors, unless a score was not positive."""
+
+    are_logarithms: bool
     typical: float
     # Shape (videos, groups).
-    factors: Floats
+    effects: Floats
 
 
 def groups_of(definitions: Definitions, features: Sequence[str]) -> list[list[str]]:
@@ -51,14 +53,16 @@ def measure(
     turn[1::2] = len(groups) - 1 - turn[1::2]
     # Shape (paths, steps, groups): whether the group has the video's own values by that step.
     is_own = turn[:, None, :] < np.arange(len(groups) + 1)[:, None]
-    typical, effects = 0.0, np.empty((len(places), len(groups)))
-    for place, effect in zip(places, effects, strict=True):
+    paths = np.empty((len(places), *is_own.shape[:2]))
+    for place, own in zip(places, paths, strict=True):
         donors = np.where(is_own, place, references[:, None, None]).reshape(-1, len(groups))
         mixed = {name: features[name][donors[:, n]] for n, group in enumerate(groups) for name in group}
-        paths = np.log(score(features | mixed).clip(_LEAST_SCORE)).reshape(len(references), -1)
-        typical, effect[:] = paths[:, 0].mean(), np.take_along_axis(np.diff(paths), turn, axis=1).mean(axis=0)
+        own[:] = score(features | mixed).reshape(own.shape)
         pacing.give_way()
-    return Reasons(float(np.exp(typical)), np.exp(effects))
+    if are_logarithms := bool((paths > 0).all()):
+        paths = np.log(paths)
+    effects = np.take_along_axis(np.diff(paths), turn[None], axis=2).mean(axis=1)
+    return Reasons(are_logarithms, float(paths[0, :, 0].mean()), effects)
 
 
 def _roots(definitions: Definitions, feature: str) -> frozenset[str]:

@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from nextwatch.serving import experiments
 from nextwatch.serving.console import definitions, events, lookup, models, people, requests, status
 from nextwatch.serving.http import schemas
 from nextwatch.serving.http.endpoints import Call, Endpoint
 from nextwatch.serving.http.keys import Role
 from nextwatch.serving.http.replies import Refusal, Reply
 from nextwatch.serving.http.worker import Worker
-from nextwatch.store import checked, clock
+from nextwatch.store import checked, clock, duck, runs
 from nextwatch.store.features import registry
 from nextwatch.store.features.spelling import as_id
 from nextwatch.store.workspace import Workspace
@@ -28,6 +29,7 @@ _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
+_RUNS = 14
 _OF_FILES = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer", "cache-control": "no-cache"}
 
 
@@ -37,6 +39,10 @@ class _Nothing(BaseModel, extra="forbid", frozen=True):
 
 class _Period(_Nothing):
     span: events.Span
+
+
+class _Named(_Nothing):
+    name: str
 
 
 class _User(_Nothing):
@@ -81,6 +87,15 @@ def _features(workspace: Workspace) -> Any:
     return {"views": definitions.describe(registry.current(workspace.database)), "check": checked.last(workspace)}
 
 
+def _experiment(worker: Worker, experiment: _Named) -> Any:
+    with duck.connect(one_thread=True) as db:
+        return experiments.report(worker.workspace, experiment.name, db)
+
+
+def _experiments(workspace: Workspace) -> Any:
+    return [own.model_dump(include={"name", "stopped_at"}) for own in reversed(experiments.history(workspace))]
+
+
 async def _server(worker: Worker, call: Call) -> Reply:
     """It waits for no other call, so a page can tell a busy console from a server that is down."""
     state = {"workspace": worker.workspace.root.name, "now": clock.now(), "ready": (await worker.state()).readiness()}
@@ -118,6 +133,10 @@ CONSOLE = [
     _report("features", _features),
     _report("distributions", requests.distributions),
     _report("models", models.models),
+    _report("runs", partial(runs.recent, count=_RUNS)),
+    _report("posteriors", lambda workspace: []),
+    _report("experiments", _experiments),
+    _call("experiment", "read", _Named, _experiment, kept=True),
     _report("rates", requests.rates),
     _call("calls", "read", _Nothing, lambda worker, _: worker.metrics.totals(), kept=True),
     _call("activity", "read", _Period, lambda worker, body: events.activity(worker.workspace, body.span), kept=True),

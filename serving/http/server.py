@@ -46,7 +46,7 @@ def serve(
                 supervisor.start("worker", work)
             supervisor.start("writer", partial(processes.write, workspace.root, jobs, to_writer.end))
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-            logger.info("Listening", extra={"fields": {"url": url, "docs": f"{url}/docs"}})
+            logger.info("Listening", extra={"fields": {"url": url, "console": f"{url}/console", "docs": f"{url}/docs"}})
             if announce:
                 announce(url)
             supervisor.watch(mark_process_dead)

@@ -117,7 +117,7 @@ def test_text_stays_text_in_an_exported_sheet(tmp_path):
 
 
 def test_the_demo_ends_with_recommendations_metrics_and_the_audit(run, tmp_path, site, monkeypatch):
-    monkeypatch.setattr("nextwatch.simulator.simulate", lambda config: site)
+    monkeypatch.setattr("nextwatch.simulator.SiteConfig", lambda: site.site.config)
     status, out, _ = run(tmp_path, "demo")
     assert status == 0 and (tmp_path / "nextwatch-demo").is_dir()
     for part in ("Up next, by model m1", "popular", "video mean", "simulated data", "Audit: 0 mismatches"):

@@ -1,0 +1,88 @@
+"""The demo's site in real time: its users call the real server, while the usual upkeep runs beside it."""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+
+from nextwatch.cli import output
+from nextwatch.serving import experiments, http
+from nextwatch.serving.experiments import Arm
+from nextwatch.simulator import Driver, OverHttp, Run
+from nextwatch.store import clock
+from nextwatch.store.errors import NextwatchError, Unavailable
+from nextwatch.store.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+# A few requests a second, where the site's history has one in a minute or so.
+_CROWD = 150
+_STEP_SECONDS, _AUDIT_SECONDS = 2, 60
+_CHORE_NICENESS = 15
+_ARMS = [
+    Arm(name="control"),
+    Arm(name="diverse", settings={"selection.diversity": 2}),
+]
+_CHORES = [["check"]]
+
+
+def serve(workspace: Workspace, run: Run, port: int, *, is_quiet: bool) -> None:
+    """Until Ctrl-C. The workspace has the run's history, and a live model."""
+    experiments.start(workspace, "home-feed", _ARMS)
+    run.crowd(_CROWD)
+    stopping, threads = threading.Event(), list[threading.Thread]()
+
+    def begin(url: str) -> None:
+        threads.append(threading.Thread(target=_visit, args=(Driver(run, OverHttp(url)), stopping)))
+        threads.append(threading.Thread(target=_keep_up, args=(workspace, stopping)))
+        for thread in threads:
+            thread.start()
+        if not is_quiet:
+            output.say(f"\nThe console is at {url}/console, and simulated users keep visiting. Ctrl-C stops it all.\n")
+
+    try:
+        http.serve(workspace, port, announce=begin)
+    finally:
+        stopping.set()
+        for thread in threads:
+            thread.join()
+
+
+def _visit(driver: Driver, stopping: threading.Event) -> None:
+    while not stopping.wait(_STEP_SECONDS):
+        try:
+            driver.advance(clock.now())
+        except Unavailable:
+            # The server is starting or stopping.
+            continue
+        except NextwatchError as error:
+            logger.warning("The simulated users have left: %s", error)
+            return
+
+
+def _keep_up(workspace: Workspace, stopping: threading.Event) -> None:
+    """As cron would: each command in a process of its own, which can be ended at any moment."""
+    for chore in _chores(stopping):
+        command = [sys.executable, "-m", "nextwatch.cli", "-C", str(workspace.root), *chore]
+        # In its own session, so that Ctrl-C reaches only this process, which then ends it.
+        with (
+            tempfile.TemporaryFile("w+") as said,
+            subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=said, start_new_session=True) as process,
+        ):
+            os.setpriority(os.PRIO_PROCESS, process.pid, max(_CHORE_NICENESS, os.nice(0)))
+            while process.poll() is None:
+                if stopping.wait(0.2):
+                    process.terminate()
+                    return
+            if process.returncode:
+                said.seek(0)
+                logger.warning("`nextwatch %s` failed: %s", chore[0], "".join(said.readlines()[-1:]))
+
+
+def _chores(stopping: threading.Event) -> Iterator[list[str]]:
+    yield from _CHORES
+    while not stopping.wait(_AUDIT_SECONDS):
+        yield ["audit"]
