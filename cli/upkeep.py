@@ -12,14 +12,16 @@ from nextwatch.cli import options, output
 
 def rebuild(context: typer.Context, json: options.Json = False) -> None:
     """Recreate all derived state from the log."""
+    from nextwatch.serving.bayes import learning
     from nextwatch.store.feature_store import FeatureStore
 
     workspace = options.workspace(context)
     workspace.log.tidy()
     FeatureStore(workspace).materialize(rebuild=True)
+    posteriors = learning.rebuild(workspace)
     if json:
-        return output.as_json({"log_position": workspace.log.head()})
-    return output.say("Rebuilt the online store from the log.")
+        return output.as_json({"log_position": workspace.log.head(), "posteriors": posteriors})
+    return output.say(f"Rebuilt the online store{' and the posteriors' if posteriors else ''} from the log.")
 
 
 def erase(

@@ -9,6 +9,7 @@ from nextwatch.store.experiments import report as reporting
 from nextwatch.store.experiments.design import Arm, Experiment
 from nextwatch.store.experiments.registry import ExperimentRegistry
 from nextwatch.store.experiments.results import Report
+from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.workspace import Workspace
 
 __all__ = ["Arm", "Experiment", "Report", "history", "report", "start", "stop"]
@@ -27,7 +28,7 @@ def start(
     workspace = _open(workspace)
     settings = ServeSettings.parse(workspace.settings("serve"), "serve.")
     for arm in arms:
-        settings.for_arm(arm.settings)
+        settings.for_arm(arm.settings).bayes.check(FeatureStore(workspace).definitions())
     return ExperimentRegistry(workspace).start(name, arms, traffic, salt)
 
 

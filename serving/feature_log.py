@@ -46,8 +46,8 @@ class FeatureLog:
         self._added = self._tallied = 0
         self._knows_first_request = False
         self._swept_before = ""
-        self._writer = threading.Thread(target=self._drain, name="feature-log", daemon=True)
-        self._writer.start()
+        self._flushing = threading.Lock()
+        self._start()
 
     @property
     def buffered(self) -> int:
@@ -64,10 +64,19 @@ class FeatureLog:
         except Full:
             self._drop("buffer_full", 1)
 
+    def flush(self) -> None:
+        with self._flushing:
+            self.close()
+            self._start()
+
     def close(self) -> None:
         self._queue.put(None)
         if self._writer is not threading.current_thread():
             self._writer.join()
+
+    def _start(self) -> None:
+        self._writer = threading.Thread(target=self._drain, name="feature-log", daemon=True)
+        self._writer.start()
 
     def _drop(self, reason: str, requests: int) -> None:
         with self._counting:

@@ -56,6 +56,11 @@ class Lineup:
     def models(self) -> list[LoadedModel]:
         return list(self._loaded.values())
 
+    @property
+    def routes(self) -> list[Route]:
+        live, running = self._live, self._running
+        return [*([live] if live else []), *(running.routes.values() if running else ())]
+
     def route(self, user: str | None, has_own: bool) -> Route:
         """Where an arm is the caller's own recommender, only the calls that have one take part, in any arm."""
         if (running := self._running) and user is not None:
@@ -92,8 +97,7 @@ class Lineup:
             self._take_up(experiment, errors)
             self.error = " ".join(errors) or None
 
-            routes = [self._live, *(self._running.routes.values() if self._running else ())]
-            kept = {route.model.id for route in routes if route and route.model}
+            kept = {route.model.id for route in self.routes if route.model}
             kept.update(experiment.models if experiment else ())
             self._loaded = {name: model for name, model in self._loaded.items() if name in kept}
 

@@ -36,6 +36,9 @@ class LoggedRequest(NamedTuple):
     degraded: tuple[str, ...]
     experiment: str | None
     arm: str | None
+    # The posterior's version, if one was used, and the positions on the page, from 1, that a draw from it filled.
+    posterior: str | None
+    explored: list[int]
 
 
 def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
@@ -58,6 +61,8 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
         "fit_version": pa.repeat(model.bundle.manifest.fit_version, size),
         "experiment": pa.array([request.experiment for request in requests], pa.string()),
         "arm": pa.array([request.arm for request in requests], pa.string()),
+        "posterior": pa.array([request.posterior for request in requests], pa.string()),
+        "explored": pa.array([request.explored for request in requests], pa.list_(pa.int32())),
         "degraded": pa.array([request.degraded for request in requests], pa.list_(pa.string())),
         "video_ids": _lists(videos[in_order], _starts(candidates)),
         "scores": _lists(np.concatenate([request.scores for request in requests])[shown], shown_starts),

@@ -10,6 +10,7 @@ from typing import Any, Self
 from nextwatch.serving import cursor as cursors
 from nextwatch.serving import scorer
 from nextwatch.serving.answers import Health, Recommendation
+from nextwatch.serving.bayes.learning import Learning
 from nextwatch.serving.deadline import Attempt, Deadline
 from nextwatch.serving.entering import Entering
 from nextwatch.serving.feature_log import FeatureLog
@@ -32,12 +33,18 @@ class Recommender:
     """
 
     def __init__(
-        self, workspace: Workspace | str | Path, settings: Mapping[str, Any] | None = None, *, degrade: bool = False
+        self,
+        workspace: Workspace | str | Path,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        degrade: bool = False,
+        learn: bool = True,
     ) -> None:
         """`settings` are laid over the workspace's `[serve]` section.
 
         degrade: Behave as a server does. Answer within the deadline without whatever fails or is slow, and
             never wait for the feature log. Otherwise a call waits for every part, and fails if one does.
+        learn: Where `bayes.updates` is on, update the posterior in a thread, unless another process is doing so.
         """
         workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.settings = options = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
@@ -45,7 +52,12 @@ class Recommender:
         self._log = FeatureLog(workspace, options.log_days, waits=not degrade)
         self._deadline = Deadline() if degrade else None
         self._entering = Entering(workspace)
-        self.close = weakref.finalize(self, _close, self._log, self._entering, self._state, self._deadline)
+        self._learning = Learning(workspace, options)
+        if learn:
+            self._learning.start()
+        self.close = weakref.finalize(
+            self, _close, self._log, self._entering, self._learning, self._state, self._deadline
+        )
 
     def recommend(
         self,
@@ -124,6 +136,12 @@ class Recommender:
         self._state.refresh()
         self._entering.write()
 
+    def learn(self) -> None:
+        """Bring the posteriors level with the log now, and serve from them. It is `refresh` if updates are off."""
+        self._log.flush()
+        self._learning.catch_up()
+        self.refresh()
+
     def health(self) -> Health:
         log, lineup = self._log, self._state.lineup
         return Health(lineup.live_id, lineup.error, log.written, dict(log.dropped), log.buffered)
@@ -155,9 +173,12 @@ class Recommender:
         return answer
 
 
-def _close(log: FeatureLog, entering: Entering, state: ServingState, deadline: Deadline | None) -> None:
+def _close(
+    log: FeatureLog, entering: Entering, learning: Learning, state: ServingState, deadline: Deadline | None
+) -> None:
     log.close()
     entering.close()
+    learning.close()
     state.close()
     if deadline:
         deadline.close()

@@ -8,12 +8,16 @@ from numpy.typing import NDArray
 
 from nextwatch.serving import conditions, cursor, selection
 from nextwatch.serving.answers import Item, Recommendation, Stage
+from nextwatch.serving.bayes import exploring
+from nextwatch.serving.bayes.posterior import Belief, lifted
+from nextwatch.serving.bayes.regressors import Regressors
 from nextwatch.serving.candidates import Candidates, gather
 from nextwatch.serving.deadline import CATALOGUE, EVENT_LOG, ONLINE_STORE, RANKER, Attempt, TooFewError
 from nextwatch.serving.inventory import Vectors
 from nextwatch.serving.lineup import Route
 from nextwatch.serving.log_format import LoggedRequest
 from nextwatch.serving.request import Request
+from nextwatch.serving.selection import Places
 from nextwatch.serving.sources import Sources
 from nextwatch.serving.state import ServingState
 from nextwatch.store.catalogue import Mask, Rows
@@ -24,6 +28,7 @@ from nextwatch.store.features.columns import REQUEST_TIME, Columns
 from nextwatch.store.features.filters import reasons_to_drop
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.models.heads import Prediction
 from nextwatch.store.models.stages import best
 from nextwatch.store.online.snapshot import Snapshot
 
@@ -79,19 +84,42 @@ class _Scorer:
         known = columns.take(known, screened.searchsorted(videos.codes)) if len(screened) > 1 else {}
         features = self._features | self._look_up(live.video_plan, videos, known)
         ranked = live.bundle.ranker is not None and attempt.begin("ranker", RANKER)
-        predicted = live.predict(features, user, videos, ranked=ranked)
+        bayes, version, belief = self._settings.bayes, None, None
+        own = predicted = live.predict(features, user, videos, ranked=ranked, hidden=bayes.updates and bayes.hidden > 0)
+        if ranked and bayes.is_on:
+            attempt.begin("posterior")
+            posterior = self._state.posteriors.get(live.bundle.manifest.id, bayes)
+            belief = Belief(posterior, Regressors.of(own, features, videos, bayes.spreads(live.plan)))
+            version, predicted = posterior.version, lifted(own, belief.lifts)
 
         attempt.begin("selection")
         scores, merit = predicted.score, predicted.merit if ranked else predicted.score
         if request.seed and not request.user and self._seed_direction.any():
             scores = merit = (self._inventory.directions(videos) @ self._seed_direction).astype(np.float64)
         returned = best(scores, request.k) if request.given is not None else self._select(merit, videos.codes)
+        explored: list[int] = []
+        if belief and bayes.explore and self._ranker_chooses:
+            returned, slots = self._explore(returned, own, belief, videos.codes)
+            explored = (slots + 1).tolist()
+            sources = sources | {"explore": np.bincount(returned[slots], minlength=len(videos)) > 0}
 
         degraded, shown = tuple(attempt.degraded), videos[returned]
         position = self._snapshot.head.position if self._snapshot else 0
         experiment, arm = self._route.experiment, self._route.arm
         logged = LoggedRequest(
-            uuid.uuid4().hex, live, position, self._rows, videos, features, returned, scores, degraded, experiment, arm
+            uuid.uuid4().hex,
+            live,
+            position,
+            self._rows,
+            videos,
+            features,
+            returned,
+            scores,
+            degraded,
+            experiment,
+            arm,
+            version,
+            explored,
         )
         seconds = predicted.expected if ranked and live.bundle.manifest.predicts_seconds else None
         items = _items(logged, seconds, sources, request.explain)
@@ -178,6 +206,21 @@ class _Scorer:
             self._note("ranking", len(places), rows[order[reached:]])
         page = order[places]
         return page[best(merit[page], k)] if by_chart else page
+
+    def _explore(self, page: Places, own: Prediction, belief: Belief, rows: Rows) -> tuple[Places, Places]:
+        """The page with some slots filled by a draw from the posterior, and those slots."""
+        settings, rng = self._settings.selection, exploring.RANDOM
+        if not len(slots := exploring.slots(len(page), self._settings.bayes.explore, rng)):
+            return page, slots
+        merit = lifted(own, belief.draw(rng)).merit
+        drawn = selection.preference(merit, rows, len(page), self._history, self._now, self._inventory, settings)
+        return exploring.page(page, drawn, slots, self._channels(rows), settings.max_per_channel), slots
+
+    @property
+    def _ranker_chooses(self) -> bool:
+        """Which videos are returned, and not only in what order."""
+        request = self._request
+        return request.given is None and bool(request.user if request.seed else not self._is_stranger)
 
     def _channels(self, rows: Rows) -> NDArray[np.int32]:
         return self._catalogue.values("channel_id").array[rows]

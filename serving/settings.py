@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from nextwatch.serving.bayes.settings import BayesSettings
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.settings import Settings, overlaid
 
@@ -50,6 +51,7 @@ class ServeSettings(Settings):
     related_candidates: int = Field(40, ge=1, le=MAX_CANDIDATES)
     quotas: Quotas = Quotas()
     selection: SelectionSettings = SelectionSettings()
+    bayes: BayesSettings = BayesSettings()
     features: SourceFeatures = SourceFeatures()
     # A server answers within this time, from what is left if need be.
     deadline_ms: PositiveInt = 500

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from nextwatch.serving.bayes.shelf import Shelf
 from nextwatch.serving.lineup import Lineup
 from nextwatch.serving.loaded import LoadedModel
 from nextwatch.serving.settings import ServeSettings
@@ -40,6 +41,8 @@ class ServingState:
         for name in chosen.model_fields_set:
             for feature in np.atleast_1d(getattr(chosen, name)).tolist():
                 definitions.resolve(feature)
+        settings.bayes.check(definitions)
+        self.posteriors = Shelf(store.workspace)
         self.memo = Memo("", 0, definitions, Vocabulary())
         with suppress(Unavailable):
             self._refresh_memo()
@@ -60,6 +63,7 @@ class ServingState:
             self.lineup.refresh()
             if self.lineup.error:
                 raise NextwatchError(self.lineup.error)
+            self._refresh_posteriors()
             self._refresh_features()
         self._thread = threading.Thread(target=self._keep_current, name="refresh", daemon=True)
         self._thread.start()
@@ -68,6 +72,7 @@ class ServingState:
         """A step that fails is tried again next time, and does not keep the others from running."""
         with self._refreshing:
             self._try("model", self.lineup.refresh)
+            self._try("posterior", self._refresh_posteriors)
             self._try("catalogue", self._refresh_catalogue)
             self._try("trending videos", self._refresh_features)
 
@@ -107,6 +112,10 @@ class ServingState:
 
     def _refresh_memo(self) -> None:
         self.memo = self.store.online.read(lambda snapshot: snapshot.memo)
+
+    def _refresh_posteriors(self) -> None:
+        routes = (route for route in self.lineup.routes if route.settings.bayes.updates)
+        self.posteriors.refresh((route.model.id, route.settings.bayes) for route in routes if route.model)
 
     def _refresh_catalogue(self) -> None:
         self.catalogue.follow(self.store.workspace.log.head())

@@ -96,13 +96,16 @@ def item_batches(
     *,
     features: Sequence[str] = (),
     more: Sequence[str] = (),
+    paths: Sequence[Path] | None = None,
 ) -> Iterator[pa.Table]:
     """As `items`, a part at a time, with a column `FEATURE + name` for each of the features that was logged.
 
     The rows of one batch share their `definitions_version`, `fit_version` and `with_defaults`.
+
+    paths: Read only these files.
     """
     logged_as = [f"{prefix}.{name}" for name in features for prefix in ("user", "items")]
-    for logged in _batches(workspace, start, stop, [*more, "video_ids", "scores", *logged_as]):
+    for logged in _batches(workspace, start, stop, [*more, "video_ids", "scores", *logged_as], paths):
         scores, videos = logged["scores"].combine_chunks(), logged["video_ids"].combine_chunks()
         request = pc.list_parent_indices(scores).to_numpy()
         place = np.arange(len(request)) - request.searchsorted(request)
@@ -153,11 +156,13 @@ def read(path: Path, columns: Sequence[str] | None = None) -> pa.Table | None:
         raise NextwatchError(f"{path} is damaged ({error}). Restore it, or remove it.") from error
 
 
-def _batches(workspace: Workspace, start: int, stop: int, columns: Sequence[str]) -> Iterator[pa.Table]:
+def _batches(
+    workspace: Workspace, start: int, stop: int, columns: Sequence[str], paths: Sequence[Path] | None = None
+) -> Iterator[pa.Table]:
     """Files of one kind together, since a busy server writes many small ones."""
     wanted = list(dict.fromkeys([*(name for name, _ in _REQUEST.values()), *columns]))
     waiting: dict[tuple[object, ...], list[pa.Table]] = {}
-    for path in files(workspace, start, stop):
+    for path in files(workspace, start, stop) if paths is None else paths:
         if (table := read(path, wanted)) is None:
             continue
         times = table[_TIME].cast(pa.int64()).to_numpy()

@@ -43,7 +43,8 @@ class Loader:
     def _try_to_open(self) -> None:
         began = monotonic()
         try:
-            self._open = Recommender(self._workspace, degrade=True)
+            # The writer process does the learning.
+            self._open = Recommender(self._workspace, degrade=True, learn=False)
             logger.info("Serving a model", extra={"fields": {"model": self._open.health().model}})
         except Exception as error:
             # A model that fails late in its loading must not keep the worker busy.

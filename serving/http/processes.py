@@ -13,10 +13,12 @@ from pathlib import Path
 
 import uvicorn
 
+from nextwatch.serving.bayes.learning import Learning
 from nextwatch.serving.http import folder
 from nextwatch.serving.http.app import App
 from nextwatch.serving.http.connection import Connection
 from nextwatch.serving.http.writer import Writer, submit_to
+from nextwatch.serving.settings import ServeSettings
 from nextwatch.store.workspace import Workspace
 
 BACKLOG = 2048
@@ -54,9 +56,10 @@ def work(root: Path, listener: socket.socket, writer: str, is_public: bool, life
 def write(root: Path, listener: socket.socket, lifeline: PipeEnd) -> None:
     """Until the supervisor and every worker are gone. It is the last to go, so it removes their folder."""
     os.nice(_WRITER_NICENESS)
-    writer = Writer(Workspace(root))
+    writer = Writer(workspace := Workspace(root))
     gc.freeze()
     threading.Thread(target=writer.keep_level, daemon=True).start()
+    Learning(workspace, ServeSettings.parse(workspace.settings("serve"), "serve.")).start()
     with folder.held(shared := Path(listener.getsockname()).parent):
         while listener in wait([listener, lifeline]):
             writer.accept(listener)

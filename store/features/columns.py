@@ -110,14 +110,14 @@ def texts_from_arrow(values: pa.Array | pa.ChunkedArray, vocabulary: Vocabulary 
     return Texts(codes[encoded.indices.fill_null(ABSENT).to_numpy()], vocabulary)
 
 
-def from_arrow(values: pa.Array | pa.ChunkedArray, dtype: DType) -> Column:
-    """Raises `pyarrow.ArrowException` if the values are not of that type."""
+def from_arrow(values: pa.Array | pa.ChunkedArray, dtype: DType, width: int = 1) -> Column:
+    """Lists are padded to at least `width`. Raises `pyarrow.ArrowException` if the values are not of that type."""
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if dtype.endswith("[]"):
         values = values.cast(arrow_type(dtype))
         lengths = values.value_lengths().fill_null(0).to_numpy()
-        back = np.arange(max(lengths.max(initial=0), 1), 0, -1)
+        back = np.arange(max(lengths.max(initial=0), width), 0, -1)
         index = np.where(back <= lengths[:, None], np.cumsum(lengths)[:, None] - back, -1)
         items = values.flatten().take(pa.array(index.ravel(), mask=index.ravel() < 0))
         return from_arrow(items, scalar_of(dtype))[np.arange(index.size).reshape(index.shape)]
