@@ -51,7 +51,7 @@ class Site:
 
         The changes have mean 0 and standard deviation `size`, where 1 is about how much users differ on a topic.
         """
-        draw = np.random.default_rng([self.config.seed, seed, 1]).normal(size=self.users.topic_taste.shape[1])
+        draw = np.random.default_rng([self.config.seed, seed, 1]).normal(size=len(self.users.topic_taste.T))
         change = size * (draw - draw.mean()) / draw.std()
         self.users = replace(self.users, topic_taste=self.users.topic_taste + change)
         return change

@@ -21,7 +21,16 @@ from nextwatch.store.workspace import SETTINGS_FILE, Workspace
 _MANIFEST = "backup.json"
 _DATABASE = f"data/{connections.SQLITE_FILE}"
 # Derived, or copied by the database's own list. The id is what ties a workspace to its servers.
-_LEFT_OUT = ("data/online", "data/log", "data/id", f"{_DATABASE}*", "data/*.lock", "*.draft", "*/__pycache__")
+_LEFT_OUT = (
+    "data/online",
+    "data/posteriors",
+    "data/log",
+    "data/id",
+    f"{_DATABASE}*",
+    "data/*.lock",
+    "*.draft",
+    "*/__pycache__",
+)
 
 
 class Backup(BaseModel):

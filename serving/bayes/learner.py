@@ -88,7 +88,9 @@ class Learner:
         self._feedback, self._fitter = self._new_feedback(), Fitter(self._settings.hidden)
         self._scored: _Scored | None = None
         self._names: dict[int, tuple[str, str]] = {}
-        self._updated_at, self._is_whole = clock.BEGINNING, False
+        self._updated_at: int = clock.BEGINNING
+        # Whether the last update left no impression for later.
+        self._is_whole: bool = False
 
     def _new_feedback(self) -> Feedback:
         attribution = self._manifest.settings["samples"]["attribution_seconds"] * clock.SECOND

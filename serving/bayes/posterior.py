@@ -1,7 +1,7 @@
 """The posterior as a request uses it: a correction to the logarithm of the ranker's prediction, and draws of that."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nextwatch.serving.bayes.regressors import Hashes, Regressors, find
 from nextwatch.store.models.heads import Prediction
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
 
 # No prediction is moved by more than e to this power.
 _MOST_LIFT = 3.0

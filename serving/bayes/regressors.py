@@ -60,7 +60,7 @@ class Regressors(NamedTuple):
 
 def names(features: Columns, videos: Texts, spreads: Mapping[str, float]) -> dict[int, tuple[str, str]]:
     """The feature and the value that each of these rows' terms stands for."""
-    found = {}
+    found: dict[int, tuple[str, str]] = {}
     for name, texts in _lists(features, videos, spreads):
         distinct = Texts(np.unique(texts.codes[texts.codes != ABSENT]), texts.vocabulary)
         found |= {
