@@ -109,6 +109,8 @@ def _arms(given: list[str], settings: Pairs, weights: Pairs) -> list[Arm]:
 
     for path, value in assigned(settings).items():
         name, _, key = path.partition(".")
+        if not key:
+            raise NextwatchError(f"--set {path} needs an arm and a setting, as in --set new.candidates=300.")
         named(name, "--set ARM.KEY=VALUE")["settings"][key] = value
     for name, value in options.assignments("--weight", weights).items():
         named(name, "--weight ARM=NUMBER")["weight"] = value

@@ -3,26 +3,23 @@
 import hashlib
 from functools import cached_property
 from itertools import accumulate
-from typing import Annotated, Any
+from typing import Any
 
 import sqlalchemy as sa
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.metadata import experiments
 from nextwatch.store.settings import Settings
 
-MAX_ARMS = 8
 # In place of a model's id: the caller's own recommender, and the model that is live when the experiment starts.
 OWN, LIVE = "own", "live"
-
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 _RUNNING = sa.select(experiments.c.body).where(experiments.c.stopped_at.is_(None))
 
 
 class Arm(Settings):
-    name: Name
+    name: str
     model: str = LIVE
     # Laid over `[serve]`, with dotted keys.
     settings: dict[str, Any] = {}
@@ -37,11 +34,11 @@ class Arm(Settings):
 
 
 class Experiment(Settings):
-    name: Name
+    name: str
     # The first is the control.
-    arms: tuple[Arm, ...] = Field(min_length=2, max_length=MAX_ARMS)
+    arms: tuple[Arm, ...]
     # The share of all users who take part. The others get the live model.
-    traffic: float = Field(1, gt=0, le=1)
+    traffic: float = 1
     # It shuffles the users anew for each experiment.
     salt: str
     started_at: int

@@ -1,5 +1,6 @@
 """Starting and stopping experiments, and giving an arm a newer model."""
 
+import re
 import secrets
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,9 @@ from nextwatch.store.experiments.design import Arm, Experiment
 from nextwatch.store.metadata import experiments
 from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.workspace import Workspace
+
+_MAX_ARMS = 8
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
 class ExperimentRegistry:
@@ -41,13 +45,13 @@ class ExperimentRegistry:
 
     def start(self, name: str, arms: Sequence[Arm], traffic: float = 1, salt: str | None = None) -> Experiment:
         """The arms' settings are not checked here: `nextwatch.serving.experiments.start` does that too."""
+        _check(name, arms, traffic)
         with self._workspace.upkeep:
             if (live := self._models.live_id()) is None:
                 raise NextwatchError("An experiment needs a live model. Run `nextwatch train` first.")
             arms = [arm.model_copy(update={"model": live}) if arm.model == design.LIVE else arm for arm in arms]
-            values = {"name": name, "arms": arms, "traffic": traffic, "salt": salt or secrets.token_hex(8)}
-            _check_arms(arms)
-            experiment, earlier = Experiment.parse(values | {"started_at": clock.now()}), self.all()
+            salt, earlier = salt or secrets.token_hex(8), self.all()
+            experiment = Experiment(name=name, arms=tuple(arms), traffic=traffic, salt=salt, started_at=clock.now())
             for other in earlier:
                 if other.stopped_at is None:
                     raise NextwatchError(f"{other.name} is still running. `nextwatch experiment stop` ends it.")
@@ -95,9 +99,14 @@ def _row(experiment: Experiment) -> dict[str, Any]:
     return {"stopped_at": experiment.stopped_at, "body": experiment.model_dump_json()}
 
 
-def _check_arms(arms: Sequence[Arm]) -> None:
-    if not 2 <= len({arm.name for arm in arms}) == len(arms) <= design.MAX_ARMS:
-        raise NextwatchError(f"An experiment has from 2 to {design.MAX_ARMS} arms, each with a name of its own.")
+def _check(name: str, arms: Sequence[Arm], traffic: float) -> None:
+    for text in name, *(arm.name for arm in arms):
+        if not _NAME.fullmatch(text):
+            raise NextwatchError(f"'{text}' cannot be a name. Use up to 64 letters, digits, hyphens and underscores.")
+    if not 0 < traffic <= 1:
+        raise NextwatchError(f"The traffic is {traffic:g}, and must be above 0 and at most 1. For 20%, give 0.2.")
+    if not 2 <= len({arm.name for arm in arms}) == len(arms) <= _MAX_ARMS:
+        raise NextwatchError(f"An experiment has from 2 to {_MAX_ARMS} arms, each with a name of its own.")
     if sum(arm.is_own for arm in arms) > 1:
         raise NextwatchError("Only one arm can be your own recommender.")
     for arm in arms:

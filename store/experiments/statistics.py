@@ -118,14 +118,17 @@ def _adjusted(top: Floats, bottom: Floats, covariates: Floats, members: list[Int
     influences = [_influence(top[own], bottom[own]) for own in members]
     inverse = np.linalg.pinv(sum(x.T @ x for x in centred), rcond=1e-8, hermitian=True)
     slopes = inverse @ sum(x.T @ y for x, y in zip(centred, influences, strict=True))
-    logs = []
-    for own, mean, x, y in zip(members, means, centred, influences, strict=True):
+    squares = []
+    for x, y in zip(centred, influences, strict=True):
         # Each user's residual had the fit left them out, since a heavy user pulls the line to themselves.
-        leverage = 1 / len(own) + ((x @ inverse) * x).sum(axis=1)
-        residuals = (y - x @ slopes) / (1 - leverage).clip(1 / len(own))
-        value = np.log(top[own].sum() / bottom[own].sum()) - mean @ slopes
-        logs.append(_Log(float(value), float(residuals @ residuals) / len(own) ** 2, len(own)))
-    return logs
+        leverage = 1 / len(y) + ((x @ inverse) * x).sum(axis=1)
+        squares.append(((y - x @ slopes) / (1 - leverage).clip(1 / len(y))) ** 2)
+    # A small arm that happens to lack heavy users looks both worse and surer than it is.
+    least = np.concatenate(squares).mean()
+    return [
+        _Log(np.log(top[own].sum() / bottom[own].sum()) - mean @ slopes, max(square.mean(), least) / len(own), len(own))
+        for own, mean, square in zip(members, means, squares, strict=True)
+    ]
 
 
 def _lift(control: _Log, arm: _Log, rate: float) -> Lift:

@@ -102,6 +102,14 @@ def test_the_stated_lift_is_found_four_times_in_five():
     assert 0.72 < np.mean([look(look(0).detectable).verdict == "better" for _ in range(250)]) < 0.88
 
 
+def test_a_small_arm_that_lacks_the_heavy_users_is_not_called_worse():
+    # The one user in twenty who watches a hundred times as much is missing from the 40, as happens one time in eight.
+    seconds = np.append(np.tile([100.0] + [1.0] * 19, 50), np.ones(40))
+    zeros, arms = np.zeros(len(seconds)), np.repeat([0, 1], [1000, 40])
+    users = Users(arms, zeros, Totals(seconds, zeros, zeros), Totals(zeros, zeros, zeros))
+    assert statistics.lifts(users, "watch_seconds_per_user", 2, 1)[0].verdict == "undecided"
+
+
 def test_earlier_habits_narrow_the_interval_and_one_robot_does_not_move_it():
     users = crowd(np.random.default_rng(2))
     unknown = users._replace(before=Totals(*np.zeros((3, 1000))))
