@@ -42,7 +42,9 @@ def test_the_declarations_apply(workspace):
     assert declared <= registry.current(workspace.database).view_of.keys()
 
 
-@pytest.mark.parametrize("page", ["features", "training", "serving", "evaluating", "importing", "simulator"])
+@pytest.mark.parametrize(
+    "page", ["features", "training", "serving", "evaluating", "importing", "simulator", "experiments"]
+)
 def test_the_programs_run(page, beside_site, tmp_path):
     (tmp_path / "logs").mkdir()
     with pa.output_stream(tmp_path / "logs/1.csv.gz") as log:

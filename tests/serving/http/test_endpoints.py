@@ -6,7 +6,8 @@ import pytest
 from calls import JSON, scrape, watch
 from servers import wait_until
 
-from nextwatch.serving import audit
+from nextwatch.serving import audit, experiments
+from nextwatch.serving.experiments import Arm
 from nextwatch.store import census, clock
 from nextwatch.training import train
 
@@ -156,3 +157,17 @@ def test_the_docs_load_nothing_from_elsewhere(client):
 def test_a_wrong_path_or_method_is_explained(client, method, path, status):
     answer = client.request(method, path)
     assert answer.status_code == status and answer.json()["error"]
+
+
+def test_a_client_learns_that_a_user_is_its_own_only_if_it_asks(serving, trained):
+    def ask(user, **more):
+        answer = client.post("/v1/recommend", json={"user_id": user, "k": 2, **more}).json()
+        return answer["arm"], answer["use_own"], len(answer["items"])
+
+    with serving(trained) as client:
+        experiments.start(trained, "e", [Arm(name="theirs", model="own"), Arm(name="ours")], salt="s")
+        wait_until(lambda: ask(7, has_own=True)[0])
+        assert ask("7", has_own=True) == ("theirs", True, 0)
+        assert ask("u1", has_own=True) == ("ours", False, 2)
+        assert ask("7") == ask("007") == (None, False, 2)
+        wait_until(lambda: [arm.users for arm in experiments.report(trained).arms] == [1, 1])
