@@ -10,6 +10,7 @@ import typer
 from nextwatch.cli import (
     check,
     content,
+    daily,
     data,
     demo,
     evaluate,
@@ -50,6 +51,7 @@ for command in (
     check.check,
     content.embed,
     models.train,
+    daily.daily,
     evaluate.evaluate,
     evaluate.vectors,
     predictions.recommend,

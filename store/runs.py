@@ -1,14 +1,17 @@
 """The record of each `daily` run. It holds no user's id, so an erasure has nothing to do here."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
+from enum import IntEnum
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
 
-from nextwatch.store import clock, files
+from nextwatch.store import clock, files, locks
 from nextwatch.store.checked import Finding
-from nextwatch.store.errors import NextwatchError
+from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.features.definitions import Spec
 from nextwatch.store.models.cards import Figure
 from nextwatch.store.workspace import Workspace
@@ -20,6 +23,20 @@ Method = Literal["first", "scratch", "incremental", "rebirth"]
 
 # Among what a refresh `serves`. The others are "arm NAME".
 LIVE = "live"
+
+
+class Exit(IntEnum):
+    """How the command ends. 2 is for wrong arguments."""
+
+    OK = 0
+    FAILED = 1
+    DATA = 3
+    STALE = 4
+    BUSY = 5
+
+
+class Busy(Unavailable):
+    pass
 
 
 class Gap(Spec):
@@ -83,17 +100,39 @@ class Run(Spec):
     day: date | None = None
     outcome: Outcome = "running"
     reason: str = ""
-    exit_code: int = 0
+    exit_code: Exit = Exit.OK
+    # Never on record: this is an earlier run, given in place of doing it again.
+    is_repeat: bool = False
     checked: tuple[CheckedDay, ...] = ()
     audit: dict[str, int] | None = None
     refreshes: tuple[Refresh, ...] = ()
     # How long each step took.
     seconds: dict[str, float] = {}
     freed_bytes: int = 0
-    # These three are carried from run to run. No training takes samples from a day that is set aside.
+    # These are carried from run to run. No training takes samples from a day that is set aside.
     checked_through: date | None = None
     set_aside: tuple[date, ...] = ()
+    # The days on which the user has overruled the checks.
+    skipped: tuple[date, ...] = ()
     trusted: tuple[date, ...] = ()
+
+    @property
+    def is_final(self) -> bool:
+        return self.outcome in ("refused", "kept", "promoted")
+
+
+@contextmanager
+def alone(workspace: Workspace) -> Iterator[None]:
+    """The system frees the lock if its holder dies."""
+    lock = locks.reentrant(workspace.data / "daily.lock")
+    try:
+        lock.acquire(0)
+    except TimeoutError as error:
+        raise Busy("Another daily run is at work in this workspace. Let it finish.") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def save(workspace: Workspace, run: Run) -> None:

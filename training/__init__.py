@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nextwatch.training.evaluation import evaluate
     from nextwatch.training.pipeline import train
+    from nextwatch.training.refreshing import daily
 
-__all__ = ["evaluate", "train"]
+__all__ = ["daily", "evaluate", "train"]
 
-_MODULES = {"evaluate": "evaluation", "train": "pipeline"}
+_MODULES = {"daily": "refreshing", "evaluate": "evaluation", "train": "pipeline"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,22 +1,38 @@
-"""Training an earlier model's retriever on, day by day, over the watches that have come since."""
+"""Training an earlier model on, over the samples that have come since."""
 
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from nextwatch.store.clock import BEGINNING
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.workspace import Workspace
+from nextwatch.training import evaluation
 from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.dataset import Dataset
+from nextwatch.training.periods import Periods
+from nextwatch.training.rankers import RANKERS, Fitted
+from nextwatch.training.ranking import fit_stage, ranking_samples, ranking_task
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import recalibrated
 from nextwatch.training.retrievers import RETRIEVERS
+from nextwatch.training.retrievers.base import Trained
 from nextwatch.training.retrievers.checkpoints import Checkpoint
+from nextwatch.training.retrievers.popular import Popular
+from nextwatch.training.samples import CLICKED
 from nextwatch.training.settings import TrainSettings, choose
 
 logger = logging.getLogger(__name__)
+
+# The share of the new watches in validation, and in the test. With fewer than the least, nothing is held out.
+_HELD_OUT, LEAST_WATCHES = 0.15, 100
+_LEAST_POSITIVES = 50
 
 
 def checkpoint_file(workspace: Workspace, model: str, stage: str = "retriever") -> Path:
@@ -24,24 +40,71 @@ def checkpoint_file(workspace: Workspace, model: str, stage: str = "retriever") 
 
 
 def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bundle, Checkpoints]:
-    """The earlier model's fit and ranker stay as they are. Nothing is held out, so there are no metrics."""
+    """The earlier model's fit stays as it is. So does a ranker that left no weights: trees, or a blend."""
     earlier = store.models.load(None if options.resume == "live" else options.resume)
     manifest = earlier.manifest
-    start = Checkpoint.load(checkpoint_file(store.workspace, manifest.id))
     model = choose("retriever", RETRIEVERS, manifest.settings["retriever"] | options.retriever)
     if model.name != manifest.retriever.name:
         raise NextwatchError(f"The retriever of {manifest.id} is {manifest.retriever.name}. Train without `resume`.")
     if broken := manifest.broken_by(store.definitions()):
         raise NextwatchError(f"{manifest.id} reads {', '.join(broken)}, which have changed. Train without `resume`.")
+    # Counting again is as good as going on, but leaves nothing to tell which samples are new to a ranker.
+    counts_again = isinstance(model, Popular) and not options.resume_ranker
+    start = None if counts_again else Checkpoint.load(checkpoint_file(store.workspace, manifest.id))
+    since = start.last_watch + 1 if start else BEGINNING
     data = Dataset(store, options, until, earlier.fit)
-    if data.watches.times[-1] <= start.last_watch:
+    if data.watches.times[-1] < since:
         raise NextwatchError(f"There is no watch newer than those that {manifest.id} has learned. Import some.")
+    data.periods = periods = _periods(data, since)
 
-    retrieval = RetrievalTrainer(data, since=start.last_watch + 1)
-    logger.info("Training the retriever of %s on, over %s watches", manifest.id, f"{len(retrieval.watches):,}")
-    trained = retrieval.resume(model, start, options.resume_passes)
+    plan = store.plan(data.definitions, earlier.ranker.spec.inputs.features if earlier.ranker else [])
     chosen = {"retriever": model.model_dump(), "ranker": manifest.settings["ranker"]}
-    ranker = earlier.ranker and recalibrated(data, earlier.ranker, trained.retriever)
-    bundle = assemble(data, retrieval.watches, trained.retriever, ranker, chosen, {})
+    saved = checkpoint_file(store.workspace, manifest.id, "ranker")
+    ranker, weights = earlier.ranker, Checkpoint.load(saved) if saved.exists() else None
+    if weights and options.resume_ranker:
+        if options.ranker.get("name") in (None, chosen["ranker"]["name"]):
+            chosen["ranker"] = chosen["ranker"] | options.ranker
+        ranker, weights, _ = _ranker_on(data, plan, earlier, weights, chosen["ranker"]) or (ranker, weights, 0)
+
+    retrieval = RetrievalTrainer(data, since)
+    logger.info("Training the retriever of %s on, over %s watches", manifest.id, f"{len(retrieval.watches):,}")
+    trained, metrics = Trained(earlier.retriever, checkpoint=start), {}
+    if periods.test < periods.end:
+        trained = retrieval.resume(model, start, options.resume_passes, periods.test)
+        learned = data.watches.between(BEGINNING, periods.test)
+        metrics = evaluation.on_test(data, retrieval.watches, learned, plan, trained.retriever, ranker)
+    trained = retrieval.resume(model, trained.checkpoint, options.resume_passes, periods.end)
+    ranker = ranker and recalibrated(data, ranker, trained.retriever)
+    bundle = assemble(data, retrieval.watches, trained.retriever, ranker, chosen, metrics)
     of_ranker = manifest.model_dump(include={"predicts_seconds", "usual_context"})
-    return replace(bundle, manifest=bundle.manifest.model_copy(update=of_ranker)), {"retriever": trained.checkpoint}
+    bundle = replace(bundle, manifest=bundle.manifest.model_copy(update=of_ranker))
+    return bundle, {"retriever": trained.checkpoint, "ranker": weights}
+
+
+def _periods(data: Dataset, since: int) -> Periods:
+    times, end = data.watches.between(since, data.periods.end).times, data.periods.end
+    if len(times) < LEAST_WATCHES:
+        return Periods(since, end, end, end)
+    tested = _HELD_OUT * data.settings.split.has_test
+    validation, test = (
+        np.append(times, end)[round((1 - share) * len(times))] for share in (tested + _HELD_OUT, tested)
+    )
+    # The retriever needs something before the test.
+    return Periods(since, int(validation), int(test), end) if test > times[0] else Periods(since, end, end, end)
+
+
+def _ranker_on(
+    data: Dataset, plan: Plan, earlier: Bundle, start: Checkpoint, settings: dict[str, Any]
+) -> Fitted | None:
+    """The earlier retriever has seen none of the new rows, so its scores of them are like those it serves."""
+    periods = data.periods
+    spans = (periods.ranker, periods.validation), (periods.validation, periods.test)
+    can_stop = data.has_impressions and len(data.shown.between(*spans[1]))
+    if not can_stop or data.shown.between(*spans[0]).numbers(CLICKED).sum() < _LEAST_POSITIVES:
+        logger.warning("The ranker stays as it was: there are too few new impressions with outcomes.")
+        return None
+    training = ranking_samples(data, plan, earlier.retriever, *spans[0], held_out=False)
+    validation = ranking_samples(data, plan, earlier.retriever, *spans[1], held_out=True)
+    logger.info("Training the ranker of %s on, over %s impressions", earlier.manifest.id, f"{len(training):,}")
+    task = replace(ranking_task(data, plan, training, validation, earlier.ranker), start=start)
+    return fit_stage(data, choose("ranker", RANKERS, settings), task)

@@ -54,8 +54,10 @@ class RetrievalTrainer:
         passes = float(np.clip(tuned.passes / 2, 1, FINAL_PASSES))
         return self._train(model, self.watches, self._data.periods.end, passes=passes, start=tuned.checkpoint)
 
-    def resume(self, model: RetrieverModel, start: Checkpoint, passes: int) -> Trained:
-        return self._train(model, self.watches, self._data.periods.end, passes=passes, start=start, by_day=True)
+    def resume(self, model: RetrieverModel, start: Checkpoint | None, passes: int, until: int) -> Trained:
+        """Over the watches before `until` that came after the checkpoint's."""
+        watches = self.watches.between(start.last_watch + 1 if start else BEGINNING, until)
+        return self._train(model, watches, until, passes=passes, start=start, by_day=True)
 
     def _part(self, *, held_out: bool) -> Samples:
         data, periods = self._data, self._data.periods
@@ -69,7 +71,7 @@ class RetrievalTrainer:
         data, videos = self._data, self._data.videos(until)
         watched, uploaded = data.replay.watched(videos), self._uploaded(videos, until)
         task = RetrievalTask(watches, watches[:0], self._inputs, videos, watched, None, uploaded, data.settings.seed)
-        learned = data.watches if course.get("by_day") else watches
+        learned = data.watches.between(BEGINNING, until) if course.get("by_day") else watches
         counts = np.bincount(learned.texts("video_id").codes_in(videos), minlength=len(videos))
         content = data.describe(videos, until, counts > 0)
         trained = model.train(replace(task, content=content, **course))

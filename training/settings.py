@@ -106,8 +106,18 @@ class TrainSettings(Settings):
     retriever: dict[str, Any] = Field(default_factory=dict)
     ranker: dict[str, Any] = Field(default_factory=dict)
 
+    @classmethod
+    def of(cls, recorded: Mapping[str, Any]) -> "TrainSettings":
+        """From a manifest's `settings`."""
+        return cls.parse(_given(recorded))
+
     def on_source(self, source: str) -> Self:
         return self.model_copy(update={"samples": self.samples.model_copy(update={"source": source})})
+
+
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """None stood for a default, which may since have become a value."""
+    return {key: _given(own) if isinstance(own, dict) else own for key, own in settings.items() if own is not None}
 
 
 def choose(stage: str, models: Mapping[str, type[Model]], values: Mapping[str, Any]) -> Model:

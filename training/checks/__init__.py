@@ -1,5 +1,6 @@
 """Checks on a workspace's data, to run before training. They need no model."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from nextwatch.store import clock, duck
@@ -37,11 +38,11 @@ def check(workspace: Workspace, *, since: datetime | None = None, until: datetim
         personal = [*rows.findings(tallies), *outliers.findings(scope)]
         findings = [
             *volume.findings(scope),
-            *personal,
+            *(replace(finding, names_users=True) for finding in personal),
             *features.findings(coverage),
             *drift.findings(scope, sample, drifts),
         ]
         findings.sort(key=lambda finding: finding.severity != "problem")
         report = CheckReport(scope.days, tallies, rows.delay_seconds(scope), coverage, drifts, tuple(findings))
-        keeping.keep(scope, sample, report, personal)
+        keeping.keep(scope, sample, report)
     return report

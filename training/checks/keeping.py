@@ -1,16 +1,14 @@
 """Leaving what a check found in the workspace, without the users that it names."""
 
-from collections.abc import Sequence
-
 from nextwatch.store import checked, clock
 from nextwatch.store.features.profile import profile
 from nextwatch.training.checks.drift import WARNING_PSI
 from nextwatch.training.checks.features import RECENT_DAYS, Sample
-from nextwatch.training.checks.report import CheckReport, Finding
+from nextwatch.training.checks.report import CheckReport
 from nextwatch.training.checks.scope import Scope
 
 
-def keep(scope: Scope, sample: Sample, report: CheckReport, personal: Sequence[Finding]) -> None:
+def keep(scope: Scope, sample: Sample, report: CheckReport) -> None:
     """A check of the last few days adds to the drift that earlier ones measured."""
     workspace, first_day = scope.store.workspace, report.days[0].date
     earlier = before.drift if (before := checked.last(workspace)) else {}
@@ -21,17 +19,11 @@ def keep(scope: Scope, sample: Sample, report: CheckReport, personal: Sequence[F
     recent = sample.rows.times >= sample.start
     users = sample.rows.texts("user_id").codes[recent]
     profiles = {scope.definitions.ref(name): profile(column[recent], users) for name, column in sample.features.items()}
-    findings = [
-        checked.Finding(
-            check=f.check, severity=f.severity, message=None if f in personal else f.message, remedy=f.remedy
-        )
-        for f in report.findings
-    ]
     kept = checked.Checked(
         at=clock.now(),
         first_day=first_day,
         last_day=report.days[-1].date,
-        findings=findings,
+        findings=[finding.without_users() for finding in report.findings],
         profiles=profiles,
         drift=drift,
         drift_warning=WARNING_PSI,

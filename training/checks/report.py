@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from nextwatch.store import checked
+
 EXAMPLES = 3
 
 
@@ -15,6 +17,11 @@ class Finding:
     severity: Literal["warning", "problem"]
     message: str
     remedy: str
+    names_users: bool = field(default=False, compare=False)
+
+    def without_users(self) -> checked.Finding:
+        message = None if self.names_users else self.message
+        return checked.Finding(check=self.check, severity=self.severity, message=message, remedy=self.remedy)
 
 
 @dataclass(frozen=True)

@@ -83,13 +83,8 @@ def evaluate(
                 "or train with --until and name that model with --model, or use `--on last`."
             )
     if model:
-        training = TrainSettings.parse(_given(store.models.manifest(model).settings))
+        training = TrainSettings.of(store.models.manifest(model).settings)
     return _on_last(store, training, options)
-
-
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
-    """None stood for a default, which may since have become a value."""
-    return {key: _given(own) if isinstance(own, dict) else own for key, own in settings.items() if own is not None}
 
 
 def _now(store: FeatureStore, definitions: Definitions) -> _Past:

@@ -1,0 +1,56 @@
+"""Days, in UTC, and where the log and the models stand among them."""
+
+from collections.abc import Collection
+from datetime import date, timedelta
+
+from nextwatch.store import clock, duck
+from nextwatch.store.clock import BEGINNING, DAY
+from nextwatch.store.log import Log
+from nextwatch.store.models.bundle import Manifest
+from nextwatch.store.tables import Table
+from nextwatch.training.settings import SampleSettings
+
+ONE = timedelta(days=1)
+_EPOCH = date(1970, 1, 1)
+
+
+def of(micros: int) -> date:
+    return _EPOCH + micros // DAY * ONE
+
+
+def start(day: date) -> int:
+    return (day - _EPOCH).days * DAY
+
+
+def with_events(log: Log) -> list[date]:
+    """Those that have ended, in order."""
+    with duck.connect() as db:
+        query = f"""SELECT DISTINCT timestamp::DATE FROM {log.scan(db, "events", log.head())}
+                    WHERE epoch_us(timestamp) < {start(of(clock.now()))} AND user_id IS NOT NULL ORDER BY ALL"""
+        return [day for (day,) in db.execute(query).fetchall()]
+
+
+def learned_until(log: Log, model: Manifest) -> int:
+    """No event from this time on was among the model's samples."""
+    before = SampleSettings.parse({"before": model.settings.get("samples", {}).get("before")}).before
+    stop = min(clock.to_micros(before), model.until) if before else model.until
+    with duck.connect() as db:
+        events = log.scan(db, "events", model.position)
+        query = f"""SELECT coalesce(epoch_us(max(timestamp)) + 1, {BEGINNING}) FROM {events}
+                    WHERE epoch_us(timestamp) < {stop} AND epoch_us(received_at) < {model.until}"""
+        return int(duck.row(db, query)[0])
+
+
+class LogUpTo(Log):
+    """A view of a log, for reading: the events that happened up to the end of a day, but not on those `without`."""
+
+    def __init__(self, log: Log, last: date, without: Collection[date]) -> None:
+        vars(self).update(vars(log))
+        days = ", ".join(map(duck.text, without))
+        self._kept = (
+            f"epoch_us(timestamp) < {start(last + ONE)} AND NOT list_contains([{days}]::DATE[], timestamp::DATE)"
+        )
+
+    def scan(self, db: duck.Connection, table: Table, upto: int, after: int = 0) -> str:
+        rows = super().scan(db, table, upto, after)
+        return f"(FROM {rows} WHERE {self._kept})" if table == "events" else rows
