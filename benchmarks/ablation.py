@@ -2,60 +2,43 @@
 
 python benchmarks/ablation.py
 
-Each of five seeds makes a site with the simulator's default settings. On it, the default ranker is
-trained with every feature and without each group, on the same samples, and tested on the same later rows.
+Each of five seeds makes a site with the simulator's default settings. On it, `compare` trains the default ranker with
+every feature and without each group. The intervals are over the sites, so they cover the luck of training too.
 """
 
 import tempfile
 
-import pandas as pd
+import numpy as np
 from scipy import stats
 
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store import applying, clock
-from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.ingest import import_rows
-from nextwatch.training import evaluation
-from nextwatch.training.dataset import Dataset
-from nextwatch.training.rankers import RANKERS
-from nextwatch.training.ranking import ranking_samples, train_ranker
-from nextwatch.training.retrieval import RetrievalTrainer
-from nextwatch.training.retrievers import RETRIEVERS
-from nextwatch.training.settings import TrainSettings, choose
+from nextwatch.training import compare
 
 SEEDS = range(101, 106)
 END = 1_750_000_000 * clock.SECOND
 GROUPS = {
-    "nothing": [],
-    "recency": ["watch_recency:*"],
-    "impressions": ["user_video:*"],
-    "language": ["user_language:*", "video_language:*", "language_match:*"],
+    "recency": "watch_recency:*",
+    "impressions": "user_video:*",
+    "language": "user_language:*,video_language:*,language_match:*",
 }
 
 
-def measure(seed, folder):
-    workspace, site = applying.init(folder), simulate(SiteConfig(seed=seed), END)
-    for table in ("videos", "users", "events"):
-        import_rows(workspace, table, getattr(site, table))
-    data = Dataset(FeatureStore(workspace), TrainSettings(seed=seed), END)
-    periods, retrieval, first = data.periods, RetrievalTrainer(data), choose("retriever", RETRIEVERS, {})
-    tuned = retrieval.tune(first)
-    retriever, early, plan = tuned.retriever, retrieval.early(first, tuned), data.ranking([])
-    training = ranking_samples(data, plan, early, periods.ranker, periods.validation, held_out=False)
-    validation = ranking_samples(data, plan, retriever, periods.validation, periods.test, held_out=True)
-    for group, patterns in GROUPS.items():
-        ranker = train_ranker(data, choose("ranker", RANKERS, {}), data.ranking(patterns), training, validation)
-        yield {"seed": seed, "without": group} | evaluation.impressions(data, plan, retriever, ranker)["ranker"]
+def measure(seed):
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace, site = applying.init(scratch), simulate(SiteConfig(seed=seed), END)
+        for table in ("videos", "users", "events"):
+            import_rows(workspace, table, getattr(site, table))
+        until = clock.to_datetime(END)
+        return compare(workspace, without=list(GROUPS.values()), train={"seed": seed}, until=until).entries
 
 
 if __name__ == "__main__":
-    rows = []
-    for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as scratch:
-            rows += measure(seed, scratch)
+    whole, *ablated = zip(*map(measure, SEEDS), strict=True)
     for metric in ("xauc", "rmse"):
-        by_seed = pd.DataFrame(rows).pivot(index="seed", columns="without", values=metric)
-        print(f"\n{metric} with every feature: {by_seed.nothing.mean():.4f}")
-        for group in list(GROUPS)[1:]:
-            low, high = stats.ttest_rel(by_seed[group], by_seed.nothing).confidence_interval(0.95)
-            print(f"  without {group:12} {(low + high) / 2:+.4f}   95% interval {low:+.4f} to {high:+.4f}")
+        print(f"\n{metric} with every feature: {np.mean([entry.card.fit[metric].value for entry in whole]):.4f}")
+        for group, entries in zip(GROUPS, ablated, strict=True):
+            changes = [entry.difference[metric].value for entry in entries]
+            low, high = stats.ttest_1samp(changes, 0).confidence_interval(0.95)
+            print(f"  without {group:12} {np.mean(changes):+.4f}   95% interval {low:+.4f} to {high:+.4f}")

@@ -9,6 +9,7 @@ import typer
 
 from nextwatch.cli import (
     check,
+    compare,
     content,
     daily,
     data,
@@ -52,6 +53,7 @@ for command in (
     content.embed,
     models.train,
     daily.daily,
+    compare.compare,
     evaluate.evaluate,
     evaluate.vectors,
     predictions.recommend,

@@ -24,7 +24,7 @@ app = typer.Typer(help="List the trained models, and choose the live one.", no_a
 def train(
     context: typer.Context,
     retriever: Annotated[str | None, typer.Option(metavar="NAME", help="youtube, two_tower or popular.")] = None,
-    ranker: Annotated[str | None, typer.Option(metavar="NAME", help="youtube, lightgbm or none.")] = None,
+    ranker: Annotated[str | None, typer.Option(metavar="NAME", help="Such as dcn, auto or none.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")] = None,
     set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting.")] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Replace the live model.")] = False,
@@ -41,7 +41,7 @@ def train(
     summary = _summary(manifest, _registry(context).live_id())
     if json:
         return output.as_json(summary)
-    output.metrics(manifest.metrics)
+    _measures(manifest)
     state = "is live" if summary["live"] else f"is not live yet: `nextwatch models promote {manifest.id}`"
     return output.say(f"\nModel {manifest.id} {state}.")
 
@@ -66,7 +66,7 @@ def show(context: typer.Context, model: str, json: options.Json = False) -> None
     if json:
         details = {"settings": manifest.settings, "index": manifest.index.model_dump()}
         return output.as_json(_summary(manifest, registry.live_id()) | details)
-    output.metrics(manifest.metrics)
+    _measures(manifest)
     efforts = {"users": manifest.index.users, "similar videos": manifest.index.similar}
     recalls = (f"recall@{effort.count} {effort.recall:.3f} for {whom}" for whom, effort in efforts.items() if effort)
     output.say("; ".join([f"\nIndex: {manifest.index.kind}", *recalls]))
@@ -113,9 +113,9 @@ def retire(context: typer.Context, json: options.Json = False) -> None:
     return output.as_json({"model": None}) if json else output.say("No model is live.")
 
 
-def assigned(pairs: list[str] | None) -> dict[str, Any]:
+def assigned(pairs: list[str] | None, option: str = "--set") -> dict[str, Any]:
     """The settings that `--set` gives."""
-    return {key: _value(text) for key, text in options.assignments("--set", pairs).items()}
+    return {key: _value(text) for key, text in options.assignments(option, pairs).items()}
 
 
 def _mention_experiment(context: typer.Context) -> None:
@@ -141,7 +141,17 @@ def _summary(manifest: Manifest, live: str | None) -> dict[str, Any]:
         "fit_version": manifest.fit_version,
         "features": list(map(manifest.definitions.ref, manifest.features)),
         "metrics": manifest.metrics,
+        "card": manifest.card and manifest.card.model_dump(),
     }
+
+
+def _measures(manifest: Manifest) -> None:
+    output.metrics(manifest.metrics)
+    if card := manifest.card:
+        cost = (
+            f"The ranker takes {card.cost.latency_ms:.2f} ms for 500 candidates, and {card.cost.bytes / 1e6:,.1f} MB."
+        )
+        output.paragraph(" ".join(filter(None, [card.choice, cost])))
 
 
 def _value(text: str) -> Any:

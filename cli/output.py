@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -38,6 +39,10 @@ def as_json(result: Mapping[str, Any]) -> None:
 
 def say(text: str) -> None:
     print(_plain(text))
+
+
+def paragraph(text: str) -> None:
+    say("\n" + textwrap.fill(text, 80))
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nextwatch.training.comparison.running import compare
     from nextwatch.training.evaluation import evaluate
     from nextwatch.training.pipeline import train
     from nextwatch.training.refreshing import daily
 
-__all__ = ["daily", "evaluate", "train"]
+__all__ = ["compare", "daily", "evaluate", "train"]
 
-_MODULES = {"daily": "refreshing", "evaluate": "evaluation", "train": "pipeline"}
+_MODULES = {"compare": "comparison.running", "daily": "refreshing", "evaluate": "evaluation", "train": "pipeline"}
 
 
 def __getattr__(name: str) -> Any:

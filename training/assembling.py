@@ -7,6 +7,7 @@ import numpy as np
 
 from nextwatch.store import clock
 from nextwatch.store.models.bundle import Bundle, Manifest, Metrics
+from nextwatch.store.models.cards import Card
 from nextwatch.store.models.index import build_index
 from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training.dataset import Dataset
@@ -26,6 +27,7 @@ def assemble(
     ranker: Ranker | None,
     chosen: dict[str, Any],
     metrics: Metrics,
+    card: Card | None = None,
 ) -> Bundle:
     """`watches` have the retrieval features, and `chosen` has each stage's settings."""
     # The index is tuned and measured on different users, so it gets each user's last watch alone.
@@ -46,6 +48,7 @@ def assemble(
         usual_context=data.usual_context,
         settings=data.settings.model_dump(mode="json") | chosen,
         metrics=metrics,
+        card=card,
         definitions=data.definitions,
     )
     return Bundle(manifest, fit, retriever, ranker, index)

@@ -13,13 +13,14 @@ from nextwatch.store.settings import Settings
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import evaluation
 from nextwatch.training.assembling import Checkpoints, assemble
+from nextwatch.training.comparison.auto import AUTO, Auto, AutoSettings
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.rankers import RANKERS, RankerModel
-from nextwatch.training.ranking import fit_stage, ranking_samples, ranking_task
 from nextwatch.training.resuming import checkpoint_file, resume
 from nextwatch.training.retrieval import RetrievalTrainer
-from nextwatch.training.retrieved import recalibrated, train_on_retrieved, with_co_watch
+from nextwatch.training.retrieved import recalibrated, with_co_watch
 from nextwatch.training.retrievers import RETRIEVERS, RetrieverModel
+from nextwatch.training.second_stage import samples_for, train_second_stage
 from nextwatch.training.settings import TrainSettings, choose
 
 logger = logging.getLogger(__name__)
@@ -49,12 +50,7 @@ def train(
     if not options.resume:
         # A mistake in the settings is named before any work is done.
         chosen_models(options)
-    applying.apply(workspace)
-    store = FeatureStore(workspace)
-    logger.info("Materializing")
-    store.materialize()
-    known = max(clock.now(), store.online.read(lambda snapshot: snapshot.head.horizon)) + 1
-    end = min(clock.to_micros(until), known) if until else known
+    store, end = prepared(workspace, until)
     # One's own data comes first, since there may be too little of it.
     sources = ("own", "all") if options.samples.source == "both" else (options.samples.source,)
     *rivals, (bundle, checkpoints) = (make_bundle(store, options.on_source(source), end) for source in sources)
@@ -65,6 +61,16 @@ def train(
         if promote or store.models.live_id() is None:
             store.models.promote(manifest.id)
     return manifest
+
+
+def prepared(workspace: Workspace, until: datetime | None) -> tuple[FeatureStore, int]:
+    """The store, applied and materialized, and the time before which a run may read."""
+    applying.apply(workspace)
+    store = FeatureStore(workspace)
+    logger.info("Materializing")
+    store.materialize()
+    known = max(clock.now(), store.online.read(lambda snapshot: snapshot.head.horizon)) + 1
+    return store, min(clock.to_micros(until), known) if until else known
 
 
 def make_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bundle, Checkpoints]:
@@ -80,9 +86,12 @@ def register(store: FeatureStore, bundle: Bundle, checkpoints: Checkpoints) -> M
     return manifest
 
 
-def chosen_models(options: TrainSettings) -> tuple[RetrieverModel, RankerModel | None]:
-    rankers: dict[str, type[Settings]] = {**RANKERS, NO_RANKER: _NoRanker}
-    first, second = choose("retriever", RETRIEVERS, options.retriever), choose("ranker", rankers, options.ranker)
+def chosen_models(options: TrainSettings) -> tuple[RetrieverModel, RankerModel | Auto | None]:
+    first = choose("retriever", RETRIEVERS, options.retriever)
+    if options.ranker.get("name") == AUTO:
+        return first, Auto(options.ranker)
+    rankers: dict[str, type[Settings]] = {**RANKERS, AUTO: AutoSettings, NO_RANKER: _NoRanker}
+    second = choose("ranker", rankers, options.ranker)
     return first, second if isinstance(second, RankerModel) else None
 
 
@@ -90,32 +99,25 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
     """Both stages from nothing. Only the fit is written to the workspace."""
     first, second = chosen_models(options)
     data = Dataset(store, options, until)
-    periods = data.periods
     plan = data.ranking(second.without if second else ())
     retrieval = RetrievalTrainer(data)
     logger.info("Training the %s retriever", first.name)
     tuned = retrieval.tune(first)
-    retriever, ranker, weights = tuned.retriever, None, None
-    if second and data.has_impressions:
-        logger.info("Training a retriever up to %s, for the ranker's samples", clock.to_iso(periods.ranker))
-        early = retrieval.early(first, tuned)
-        training = ranking_samples(data, plan, early, periods.ranker, periods.validation, held_out=False)
-        validation = ranking_samples(data, plan, retriever, periods.validation, periods.test, held_out=True)
-        logger.info("Training the %s ranker on %s impressions", second.name, f"{len(training):,}")
-        task = ranking_task(data, plan, training, validation)
-        del early, training, validation
-        ranker, weights, _ = fit_stage(data, second, task)
-        del task
-    elif second:
-        ranker = train_on_retrieved(data, second, plan, retriever, retrieval.earlier)
-
-    metrics = evaluation.on_test(data, retrieval.watches, retrieval.earlier, plan, retriever, ranker)
+    stage, earlier = None, retrieval.earlier
+    if second:
+        stage = train_second_stage(data, second, plan, samples_for(data, plan, retrieval, first, tuned), earlier)
+    ranker, test = (stage.ranker, stage.test) if stage else (None, None)
+    metrics = evaluation.on_test(data, retrieval.watches, earlier, plan, tuned.retriever, ranker, test)
 
     logger.info("Training the retriever on, over everything")
     final = retrieval.finish(first, tuned)
     if ranker and ranker.co_watch:
         ranker = with_co_watch(ranker, retrieval.watches)
     ranker = ranker and recalibrated(data, ranker, final.retriever)
-    chosen = {"retriever": first.model_dump(), "ranker": second.model_dump() if second else {"name": NO_RANKER}}
-    bundle = assemble(data, retrieval.watches, final.retriever, ranker, chosen, metrics)
-    return bundle, {"retriever": final.checkpoint, "ranker": weights}
+    model = stage.model if stage else second
+    chosen = {
+        "retriever": first.model_dump(),
+        "ranker": model.model_dump() if isinstance(model, RankerModel) else {"name": NO_RANKER},
+    }
+    bundle = assemble(data, retrieval.watches, final.retriever, ranker, chosen, metrics, stage.card if stage else None)
+    return bundle, {"retriever": final.checkpoint, "ranker": stage.weights if stage else None}

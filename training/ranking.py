@@ -103,10 +103,6 @@ def fit_stage(data: Dataset, model: RankerModel, task: RankingTask) -> Fitted:
     return shared._replace(ranker=with_segments(data, model, task, shared)) if data.segment_feature else shared
 
 
-def train_ranker(data: Dataset, model: RankerModel, plan: Plan, training: Samples, validation: Samples) -> Ranker:
-    return fit_stage(data, model, ranking_task(data, plan, training, validation)).ranker
-
-
 def calibrated(ranker: Ranker, rows: Samples) -> Ranker:
     """Its predictions then add up to the labels, where `WEIGHT` is how many rows each stands for."""
     predicted = ranker.expected(rows.columns, len(rows)) @ rows.numbers(WEIGHT)

@@ -17,13 +17,11 @@ from nextwatch.training.blending import blend_weights
 from nextwatch.training.candidates import pair_up
 from nextwatch.training.co_watching import co_watch_table
 from nextwatch.training.dataset import Dataset
-from nextwatch.training.rankers import RankerModel
-from nextwatch.training.ranking import LABEL, calibrated, labelled, train_ranker
-from nextwatch.training.samples import CLICKED, SECONDS, WEIGHT, Samples
+from nextwatch.training.ranking import LABEL, PeriodSamples, calibrated, labelled
+from nextwatch.training.samples import CLICKED, REQUEST, SECONDS, WEIGHT, Samples
 
 logger = logging.getLogger(__name__)
 
-_LIST = "_list"
 # Retrieval is replayed exactly, so a large catalogue gets fewer watches.
 _MOST_SCORES = 3 * 10**9
 _CALIBRATION_ROWS = 15_000
@@ -31,33 +29,31 @@ _CALIBRATION_ROWS = 15_000
 _LONGEST_SILENCE = timedelta(days=30)
 
 
-def train_on_retrieved(
-    data: Dataset, model: RankerModel, plan: Plan, retriever: Retriever, earlier: Samples
-) -> Ranker | None:
-    """`retriever` has learned from `earlier` alone. None if it finds none of the watches held out."""
+def retrieved_samples(data: Dataset, plan: Plan, retriever: Retriever, *, test: bool) -> PeriodSamples:
+    """Split by user: a third is held out, and with `test` half of that is the test. `REQUEST` numbers the lists."""
     rows = labelled(data, plan, retriever, _against_retrieved(data, retriever, data.settings.samples.max_rows))
-    if not rows.numbers(LABEL).any():
-        logger.warning("There is no ranker: retrieval found none of the watches that it would learn from.")
-        return None
-    logger.info("Training the %s ranker on %s retrieved candidates", model.name, f"{len(rows):,}")
     rows |= {name: np.full_like(rows.numbers(name)[:1], np.nan, float) for name in _outdated(data, plan)}
-    # A third of the users, but never that of the first row.
+    # The user of the first row is never held out.
     users = rows.texts("user_id").codes
-    is_held = (users - users[0]) % 3 == 1
-    validation = rows[is_held]
-    ranker = alone = train_ranker(data, model, plan, rows[~is_held], validation)
+    sixths = (users - users[:1]) % 6
+    is_held, is_tested = sixths % 3 == 1, test & (sixths == 4)
+    return PeriodSamples(rows[~is_held], rows[is_held & ~is_tested], rows[is_tested])
 
+
+def blended(data: Dataset, alone: Ranker, plan: Plan, samples: PeriodSamples, earlier: Samples) -> Ranker:
+    """The ranker, weighed on validation with the retrieval score and with co-watching among the `earlier` watches."""
+    ranker, (training, validation, _) = alone, samples
     if data.settings.co_watch and HISTORY in plan.features and HISTORY in earlier.columns:
         ranker = with_co_watch(ranker, earlier)
-    blend = Blend(unknown=float(rows.numbers(RETRIEVAL_SCORE).min()))
+    blend = Blend(unknown=float(min(rows.numbers(RETRIEVAL_SCORE).min() for rows in samples if len(rows))))
     if len(validation):
         logits = np.log(ranker.expected(validation.columns, len(validation))) - ranker.spec.offset
         terms = blend.terms(logits, validation.columns, ranker.co_watch)
-        weights = blend_weights(terms, validation.numbers(_LIST), validation.numbers(LABEL)).tolist()
+        weights = blend_weights(terms, validation.numbers(REQUEST), validation.numbers(LABEL)).tolist()
         blend = blend.model_copy(update=dict(zip(("retrieval", "co_watch", "ranker"), weights, strict=True)))
     logger.info("Weights: retrieval %.2f, co-watch %.2f, ranker %.2f", blend.retrieval, blend.co_watch, blend.ranker)
     ranker = replace(ranker if blend.co_watch else alone, spec=ranker.spec.model_copy(update={"blend": blend}))
-    return calibrated(ranker, rows)
+    return calibrated(ranker, training)
 
 
 def with_co_watch(ranker: Ranker, watches: Samples) -> Ranker:
@@ -82,7 +78,7 @@ def _against_retrieved(data: Dataset, retriever: Retriever, rows_at_most: int) -
     settings, watches = data.settings.samples, data.shown.between(clock.BEGINNING, data.periods.test)
     most = min(rows_at_most // (settings.negatives + 1), _MOST_SCORES // len(retriever.videos.vectors))
     watches = watches[data.last_watches.hold(watches)].at_most(most, data.settings.seed)
-    watches |= data.features(data.retrieval, watches) | {_LIST: np.arange(len(watches))}
+    watches |= data.features(data.retrieval, watches) | {REQUEST: np.arange(len(watches)) + 1}
     videos, watched = data.replay.retrieve(retriever, watches, settings.candidates)
     rate = min(settings.negatives / watched.shape[1], 1)
     drawn = np.random.default_rng(data.settings.seed).random(watched.shape) < rate

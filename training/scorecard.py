@@ -1,5 +1,6 @@
 """A ranker's fit to held-out impressions, with intervals over users, alone or paired with another's."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -50,6 +51,11 @@ class Scorecard:
     @property
     def estimates(self) -> dict[str, Estimate]:
         return {name: own.estimate(0, MEASURES[name].most) for name, own in self.measured.items()}
+
+    def without(self, names: Container[str]) -> "Scorecard":
+        """The deciles go with `predicted_over_actual`."""
+        measured = {name: own for name, own in self.measured.items() if name not in names}
+        return Scorecard(measured, [] if "predicted_over_actual" in names else self.calibration)
 
     def minus(self, other: "Scorecard") -> dict[str, Estimate]:
         """Paired differences. Both must come from one `Judge`."""

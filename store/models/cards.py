@@ -16,6 +16,10 @@ class Figure(Spec):
     low: float | None
     high: float | None
 
+    @property
+    def leaves_out_zero(self) -> bool:
+        return (self.low is not None and self.low > 0) or (self.high is not None and self.high < 0)
+
 
 class CalibrationBin(Spec):
     rows: int
@@ -42,14 +46,19 @@ class Card(Spec):
     fit: dict[str, Figure] = {}
     calibration: list[CalibrationBin] = []
     cost: Cost
+    # Why `auto` chose this ranker.
+    choice: str | None = None
 
 
 class Entry(Spec):
-    """One ranker of a comparison. `card` is of the test period, and `difference` is its fit less the first entry's."""
+    """One ranker of a comparison. `card` is of the test period, and `difference` is its fit less that of the
+    entry labelled `against`: the first or, for a variant, its own ranker.
+    """
 
     label: str
     settings: dict[str, Any]
     card: Card
+    against: str | None = None
     difference: dict[str, Figure]
     validation: dict[str, Figure]
 
@@ -62,6 +71,7 @@ class Comparison(Spec):
     by: str
     budget_ms: float
     best: str | None
+    verdict: str = ""
     entries: list[Entry]
 
     def save(self, data: Path) -> None:

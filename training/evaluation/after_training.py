@@ -26,7 +26,13 @@ _CANDIDATES = 100
 
 
 def on_test(
-    data: Dataset, watches: Samples, learned: Samples, plan: Plan, retriever: Retriever, ranker: Ranker | None
+    data: Dataset,
+    watches: Samples,
+    learned: Samples,
+    plan: Plan,
+    retriever: Retriever,
+    ranker: Ranker | None,
+    test: Samples | None = None,
 ) -> Metrics:
     """`watches` have the retrieval features. The baseline counts the `learned` ones."""
     if data.periods.test < data.periods.end:
@@ -34,7 +40,9 @@ def on_test(
     retrievers = {"popular": Popular().of(learned, retriever.videos.vocabulary), "retriever": retriever}
     tables = {"next_watch": next_watch(data, watches, retrievers, plan, ranker)}
     if ranker and data.has_impressions:
-        tables["watch_time" if data.predicts_seconds else "clicks"] = impressions(data, plan, retriever, ranker)
+        if test is None:
+            test = ranking_samples(data, plan, retriever, data.periods.test, data.periods.end, held_out=True)
+        tables["watch_time" if data.predicts_seconds else "clicks"] = impressions(data, test, ranker)
     if not any(tables.values()) and data.settings.split.has_test:
         logger.warning("Nothing was evaluated: the log is too short to hold out a later period.")
     return tables
@@ -66,9 +74,8 @@ def next_watch(
     return table
 
 
-def impressions(data: Dataset, plan: Plan, retriever: Retriever, ranker: Ranker) -> Table:
+def impressions(data: Dataset, rows: Samples, ranker: Ranker) -> Table:
     """The ranker's predictions for held-out impressions, beside each video's mean until then."""
-    rows = ranking_samples(data, plan, retriever, data.periods.test, data.periods.end, held_out=True)
     if not len(rows):
         return {}
     past = data.shown.between(BEGINNING, data.periods.test)

@@ -1,0 +1,1 @@
+"""Training several rankers on one split: to show them side by side, or to keep the best."""
