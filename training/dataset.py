@@ -62,7 +62,7 @@ class Dataset:
 
         impressions = source.labelled(rules, settings.seed)
         logger.info("Read %s watches and %s impressions", f"{len(self.watches):,}", f"{len(impressions):,}")
-        exposure = choose_exposure(self.watches, impressions, settings.split, source.before)
+        exposure = choose_exposure(self.watches, impressions, settings, source.before)
         self.shown, self.periods, self.has_impressions, self.predicts_seconds = exposure
         _refuse_unmet_rules(settings, exposure)
         self._unfilled = unfilled_vectors(past, definitions)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextwatch.training.periods import Periods
 from nextwatch.training.samples import CLICKED, SECONDS, SEEN, Samples
-from nextwatch.training.settings import SplitSettings
+from nextwatch.training.settings import SplitSettings, TrainSettings
 
 logger = logging.getLogger(__name__)
 
@@ -25,10 +25,12 @@ class Exposure(NamedTuple):
     predicts_seconds: bool
 
 
-def choose_exposure(watches: Samples, impressions: Samples, split: SplitSettings, until: int) -> Exposure:
+def choose_exposure(watches: Samples, impressions: Samples, settings: TrainSettings, until: int) -> Exposure:
     """A site may have begun to log impressions or watch times late. The ranker's periods then begin there."""
-    clicks = np.count_nonzero(impressions.numbers(CLICKED))
-    if impressions.numbers(SEEN).any() or clicks >= min(_LEAST_SERVED_CLICKS, len(watches) / 2):
+    split, rules = settings.split, settings.samples
+    are_asked_for = rules.source == "own" or rules.negative_rule != "auto"
+    are_many = np.count_nonzero(impressions.numbers(CLICKED)) >= min(_LEAST_SERVED_CLICKS, len(watches) / 2)
+    if len(impressions) and (impressions.numbers(SEEN).any() or are_asked_for or are_many):
         shown = _exposure(watches, impressions, split, until, has_impressions=True)
         taken = shown.rows.between(shown.periods.ranker, shown.periods.validation)
         # With no watch times, impressions that were all clicked teach nothing.

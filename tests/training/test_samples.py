@@ -114,12 +114,12 @@ def test_by_default_each_client_is_believed_as_far_as_it_reports(workspace):
     tv = [
         *page(1200, "r3", "fgh", surface="tv"),
         event(1209, "g", event="watch", watch_seconds=8),
-        *page(1800, "r4", "i", surface="tv"),
+        *page(900, "r4", "i", surface="tv"),
     ]
-    never_answered = page(2400, "r5", "jk", surface="load test")
+    never_answered = page(300, "r5", "jk", surface="load test") + page(2400, "r6", "l", surface="tv")
     samples = source(workspace, web + tv + never_answered)
     assert kept(samples, below_click_rate=1e-9) == "AbfG"
-    assert kept(samples, below_click_rate=1) == "AbfGhi"
+    assert kept(samples, below_click_rate=1) == "AbifGh"
 
 
 def test_the_sample_from_below_has_its_rate_and_follows_the_seed(workspace):

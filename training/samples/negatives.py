@@ -16,6 +16,8 @@ def kept(rows: str, settings: SampleSettings, seed: int, *, has_served: bool) ->
     # A page with no impression was never seen, or went to a client that reports none: the day's clicks tell which.
     # On a day with no click at all, nothing is being reported.
     is_silent = "avg(_seen::INT) FILTER (_served AND _engaged) OVER client < 0.5 AND NOT bool_or(_seen) OVER page"
+    # The feature log is up to date, while the client's events may come in nightly batches.
+    is_silent += " AND _happened <= max(_happened) FILTER (_engaged) OVER ()"
     condition = {
         "auto": f"_seen OR ({is_silent} AND {sampled})" if has_served else "true",
         "seen": "_seen",
