@@ -10,7 +10,7 @@ from trial import report, trial
 
 from nextwatch.simulator import SiteConfig
 
-SITES = {"1%": {"click_logit": -4.5, "users": 12_000}, "40%": {"click_logit": 0.8}}
+SITES = {"1%": {"click_logit": -4.4, "users": 12_000}, "40%": {"click_logit": 0.9}}
 
 if __name__ == "__main__":
     results = defaultdict(list)
