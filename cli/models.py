@@ -141,6 +141,8 @@ def _summary(manifest: Manifest, live: str | None) -> dict[str, Any]:
         "fit_version": manifest.fit_version,
         "features": list(map(manifest.definitions.ref, manifest.features)),
         "metrics": manifest.metrics,
+        "rival": manifest.rival,
+        "segments": [segment.value for segment in manifest.ranker.segments] if manifest.ranker else [],
         "card": manifest.card and manifest.card.model_dump(),
     }
 
@@ -152,6 +154,13 @@ def _measures(manifest: Manifest) -> None:
             f"The ranker takes {card.cost.latency_ms:.2f} ms for 500 candidates, and {card.cost.bytes / 1e6:,.1f} MB."
         )
         output.paragraph(" ".join(filter(None, [card.choice, cost])))
+    if segments := manifest.ranker and manifest.ranker.segments:
+        values = ", ".join(segment.value for segment in segments)
+        output.paragraph(f"These values of {segments[0].feature} have a ranker of their own: {values}.")
+    if manifest.rival:
+        arms = f"--arm all={manifest.id} --arm own={manifest.rival}"
+        output.paragraph(f"{manifest.rival} learned from your own data alone. To compare them:")
+        output.say(f"  nextwatch experiment start source {arms}")
 
 
 def _value(text: str) -> Any:

@@ -5,7 +5,6 @@ python benchmarks/samples/memory.py
 Pages of mapped files are not counted, since the system takes them back when it needs to. Linux only.
 """
 
-import os
 import re
 import tempfile
 import time
@@ -35,7 +34,7 @@ def in_use() -> tuple[int, int]:
     files = {}
     for descriptor in Path("/proc/self/fd").iterdir():
         with suppress(OSError):
-            if not (status := os.stat(descriptor)).st_nlink:
+            if not (status := descriptor.stat()).st_nlink:
                 files[status.st_ino] = status.st_size
     return 1024 * int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]), sum(files.values())
 
