@@ -15,10 +15,11 @@ from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import evaluation
 from nextwatch.training.assembling import Checkpoints, assemble
+from nextwatch.training.cards import card_of
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.periods import Periods
-from nextwatch.training.rankers import RANKERS, Fitted
-from nextwatch.training.ranking import fit_stage, ranking_samples, ranking_task
+from nextwatch.training.rankers import RANKERS
+from nextwatch.training.ranking import fit_stage, period_samples, ranking_task
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import recalibrated
 from nextwatch.training.retrievers import RETRIEVERS
@@ -26,6 +27,7 @@ from nextwatch.training.retrievers.base import Trained
 from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.retrievers.popular import Popular
 from nextwatch.training.samples import CLICKED
+from nextwatch.training.second_stage import SecondStage
 from nextwatch.training.settings import TrainSettings, choose
 
 logger = logging.getLogger(__name__)
@@ -61,10 +63,12 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
     chosen = {"retriever": model.model_dump(), "ranker": manifest.settings["ranker"]}
     saved = checkpoint_file(store.workspace, manifest.id, "ranker")
     ranker, weights = earlier.ranker, Checkpoint.load(saved) if saved.exists() else None
+    card, test = manifest.card, None
     if weights and options.resume_ranker:
         if options.ranker.get("name") in (None, chosen["ranker"]["name"]):
             chosen["ranker"] = chosen["ranker"] | options.ranker
-        ranker, weights, _ = _ranker_on(data, plan, earlier, weights, chosen["ranker"]) or (ranker, weights, 0)
+        if stage := _ranker_on(data, plan, earlier, weights, chosen["ranker"]):
+            _, ranker, weights, card, test = stage
 
     retrieval = RetrievalTrainer(data, since)
     logger.info("Training the retriever of %s on, over %s watches", manifest.id, f"{len(retrieval.watches):,}")
@@ -72,10 +76,10 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
     if periods.test < periods.end:
         trained = retrieval.resume(model, start, options.resume_passes, periods.test)
         learned = data.watches.between(BEGINNING, periods.test)
-        metrics = evaluation.on_test(data, retrieval.watches, learned, plan, trained.retriever, ranker)
+        metrics = evaluation.on_test(data, retrieval.watches, learned, plan, trained.retriever, ranker, test)
     trained = retrieval.resume(model, trained.checkpoint, options.resume_passes, periods.end)
     ranker = ranker and recalibrated(data, ranker, trained.retriever)
-    bundle = assemble(data, retrieval.watches, trained.retriever, ranker, chosen, metrics)
+    bundle = assemble(data, retrieval.watches, trained.retriever, ranker, chosen, metrics, card)
     of_ranker = manifest.model_dump(include={"predicts_seconds", "usual_context"})
     bundle = replace(bundle, manifest=bundle.manifest.model_copy(update=of_ranker))
     return bundle, {"retriever": trained.checkpoint, "ranker": weights}
@@ -95,7 +99,7 @@ def _periods(data: Dataset, since: int) -> Periods:
 
 def _ranker_on(
     data: Dataset, plan: Plan, earlier: Bundle, start: Checkpoint, settings: dict[str, Any]
-) -> Fitted | None:
+) -> SecondStage | None:
     """The earlier retriever has seen none of the new rows, so its scores of them are like those it serves."""
     periods = data.periods
     spans = (periods.ranker, periods.validation), (periods.validation, periods.test)
@@ -103,8 +107,10 @@ def _ranker_on(
     if not can_stop or data.shown.between(*spans[0]).numbers(CLICKED).sum() < _LEAST_POSITIVES:
         logger.warning("The ranker stays as it was: there are too few new impressions with outcomes.")
         return None
-    training = ranking_samples(data, plan, earlier.retriever, *spans[0], held_out=False)
-    validation = ranking_samples(data, plan, earlier.retriever, *spans[1], held_out=True)
+    samples = period_samples(data, plan, earlier.retriever, earlier.retriever)
+    training, validation, test = samples
     logger.info("Training the ranker of %s on, over %s impressions", earlier.manifest.id, f"{len(training):,}")
     task = replace(ranking_task(data, plan, training, validation, earlier.ranker), start=start)
-    return fit_stage(data, choose("ranker", RANKERS, settings), task)
+    model = choose("ranker", RANKERS, settings)
+    fitted = fit_stage(data, model, task)
+    return SecondStage(model, fitted.ranker, fitted.weights, card_of(data, fitted, samples), test)

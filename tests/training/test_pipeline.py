@@ -13,7 +13,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features import registry
 from nextwatch.store.ingest import import_rows
 from nextwatch.store.models.registry import ModelRegistry
-from nextwatch.training import pipeline, train
+from nextwatch.training import pipeline, ranking, train
 
 QUICK = {"retriever.name": "popular", "ranker.max_rounds": 2}
 
@@ -113,7 +113,7 @@ def test_a_run_depends_on_its_seed_and_on_nothing_after_until(imported, applied,
 
 def test_the_ranker_learns_after_its_retriever_and_the_live_retriever_learns_everything(imported, monkeypatch):
     last_watch, first_sample = {}, []
-    train_retriever, samples = pipeline.RETRIEVERS["popular"].train, pipeline.ranking_samples
+    train_retriever, samples = pipeline.RETRIEVERS["popular"].train, ranking.ranking_samples
 
     def note_retriever(model, task):
         result = train_retriever(model, task)
@@ -126,9 +126,9 @@ def test_the_ranker_learns_after_its_retriever_and_the_live_retriever_learns_eve
         return rows
 
     monkeypatch.setattr(pipeline.RETRIEVERS["popular"], "train", note_retriever)
-    monkeypatch.setattr(pipeline, "ranking_samples", note_samples)
+    monkeypatch.setattr(ranking, "ranking_samples", note_samples)
     train(imported, QUICK)
-    assert len(first_sample) == 2 and all(seen < sample for seen, sample, _ in first_sample)
+    assert len(first_sample) == 3 and all(seen < sample for seen, sample, _ in first_sample)
     assert last_watch[ModelRegistry(imported).load().retriever.videos.vectors.tobytes()] == first_sample[0][2]
 
 

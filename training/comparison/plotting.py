@@ -81,7 +81,7 @@ def _dots(axes: Axes, points: Sequence[tuple[Entry, float]], comparison: Compari
 
 def _label(axes: Axes, points: Sequence[tuple[str, float, float]]) -> None:
     """Each goes to the first offset at which it is inside the panel and covers the fewest dots and labels."""
-    taken = [Bbox.from_bounds(*axes.transData.transform((x, y)) - 6, 12, 12) for _, x, y in points]
+    taken = [Bbox([axes.transData.transform((x, y))] * 2).padded(6) for _, x, y in points]
     for text, x, y in points:
         style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "fontsize": 9, "parse_math": False}
         trials = [axes.annotate(text, (x, y), at, ha="left" if at[0] > 0 else "right", **style) for at in _OFFSETS]

@@ -13,6 +13,7 @@ from nextwatch.store.features.definitions import digest
 from nextwatch.store.features.profile import has_value
 from nextwatch.store.models.bundle import Bundle, Manifest
 from nextwatch.store.runs import OwnData, Run, Stage
+from nextwatch.store.settings import Settings
 from nextwatch.training.pipeline import NO_RANKER, chosen_models
 from nextwatch.training.refreshing.judging import Recent
 from nextwatch.training.refreshing.settings import RebirthSettings
@@ -33,7 +34,7 @@ class Standing(NamedTuple):
 def kind_of(model: Manifest) -> str:
     """The same for every version of a model: its two stages' names, then a digest of their settings and features."""
     # Without the defaults, a setting that a later release adds makes no new kind.
-    stages = filter(None, chosen_models(TrainSettings.of(model.settings)))
+    stages = [stage for stage in chosen_models(TrainSettings.of(model.settings)) if isinstance(stage, Settings)]
     described = [sorted(model.features), *(stage.model_dump(mode="json", exclude_defaults=True) for stage in stages)]
     return f"{model.retriever.name}+{model.ranker.name if model.ranker else NO_RANKER}-{digest(described)[:6]}"
 
