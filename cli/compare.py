@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +14,7 @@ from nextwatch.cli import models, options, output
 if TYPE_CHECKING:
     from nextwatch.store.models.cards import Comparison, Entry, Figure
 
+_FIGURES_WIDTH = 64
 _TABLES = {
     "Order": ("xauc", "pair_loss", "auc", "grouped_auc"),
     "Error": ("rmse", "mae", "log_loss", "predicted_over_actual"),
@@ -69,36 +72,54 @@ def _show(result: Comparison) -> None:
         f"± is the 95% interval over users. * marks a paired difference from {entries[0].label}, or for a variant "
         "from its own ranker, whose interval leaves out 0."
     )
-    header = ["", MEASURES[result.by].title, "difference", "rows/s", "ms", "MB"]
-    output.table(
-        "Fit and cost: training speed, latency for 500 candidates, size",
-        header,
-        (_costs(e, result.by) for e in entries),
+    names, notes = _names(entries)
+    if notes:
+        output.say("\n".join(["", *notes]))
+
+    def table(title: str, header: list[str], cells: Iterable[list[Any]]) -> None:
+        output.table(title, ["", *header], ([name, *own] for name, own in zip(names, cells, strict=True)))
+
+    title = "Fit beside training speed, latency for 500 candidates, and size"
+    table(
+        title, [MEASURES[result.by].title, "difference", "rows/s", "ms", "MB"], (_costs(e, result.by) for e in entries)
     )
     for title, every in _TABLES.items():
-        if names := [name for name in every if any(name in entry.card.fit for entry in entries)]:
-            rows = ([e.label, *(_cell(e.card.fit.get(n), e.difference.get(n)) for n in names)] for e in entries)
-            output.table(title, ["", *(MEASURES[name].title.replace("predicted", "pred.") for name in names)], rows)
-    if card.calibration:
-        rows = ([entry.label, _deciles(entry)] for entry in entries)
-        output.table("Calibration", ["", "predicted ÷ actual, from the lowest decile to the highest"], rows)
+        if given := [name for name in every if any(name in entry.card.fit for entry in entries)]:
+            header = [MEASURES[name].title.replace("predicted", "pred.") for name in given]
+            table(title, header, ([_cell(e.card.fit.get(n), e.difference.get(n)) for n in given] for e in entries))
+    if any(entry.card.calibration for entry in entries):
+        header = ["predicted ÷ actual, from the lowest decile to the highest"]
+        table("Calibration", header, ([_deciles(entry) or "-"] for entry in entries))
     output.paragraph(
         f"Grouped AUC and pair loss leave out groups with one label: {card.one_label_groups:,} of {card.groups:,}."
     )
     output.paragraph(result.verdict)
 
 
+def _names(entries: list[Entry]) -> tuple[list[str], list[str]]:
+    """Short enough for the terminal, with a variant indented under its ranker; and a note for each that was cut."""
+    room = max(shutil.get_terminal_size((120, 24)).columns - _FIGURES_WIDTH, 12)
+    names, notes = [], list[str]()
+    for entry in entries:
+        name = entry.label.replace(f"{entry.against}, ", "  ", 1)
+        if len(name) > room:
+            notes.append(f"{(mark := f'[{len(notes) + 1}]')} {entry.label}")
+            name = f"{name[: room - len(mark) - 1]}…{mark}"
+        names.append(name)
+    return names, notes
+
+
 def _costs(entry: Entry, by: str) -> list[Any]:
     cost, gap = entry.card.cost, entry.difference.get(by)
     speed = round(cost.rows_per_second) if cost.rows_per_second else None
-    difference = _cell(gap, gap, "+") if entry.against else ""
-    return [entry.label, _cell(entry.card.fit.get(by)), difference, speed, cost.latency_ms, cost.bytes / 1e6]
+    difference = _cell(gap, gap, is_difference=True) if entry.against else ""
+    return [_cell(entry.card.fit.get(by)), difference, speed, cost.latency_ms, cost.bytes / 1e6]
 
 
-def _cell(figure: Figure | None, difference: Figure | None = None, sign: str = "") -> str:
+def _cell(figure: Figure | None, difference: Figure | None = None, *, is_difference: bool = False) -> str:
     if figure is None:
         return "-"
-    digits = 3 if abs(figure.value) < 10 else 1
+    sign, digits = "+" * is_difference, (3 if abs(figure.value) < 10 else 1) + is_difference
     if figure.low is None or figure.high is None:
         return f"{figure.value:{sign}.{digits}f}"
     reach = max(figure.high - figure.value, figure.value - figure.low)

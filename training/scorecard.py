@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextwatch.store.clock import DAY
+from nextwatch.store.features.folds import run_starts
 from nextwatch.training.metrics import Array, Estimate, Measured, ordered_pairs
 
 
@@ -64,14 +65,23 @@ class Scorecard:
 
 
 def groups_of(users: Array, times: Array, requests: Array | None = None) -> Array:
-    """Numbers the sets of impressions that compete: a request's, or where its key is 0, a user's on one day.
+    """Numbers the sets of impressions that compete: those of one request, where its key is not 0.
 
-    A longer span would punish real-time features, which move all of a user's scores together.
+    If most other rows share their instant with another of their user's, those are pages too. Failing that, a group is
+    a user's day. A longer span would punish real-time features, which move all of a user's scores together.
     """
-    days = np.unique(times // DAY, return_inverse=True)[1]
-    pages = np.zeros_like(days) if requests is None else requests
-    within = np.where(pages == 0, days, len(users) + np.unique(pages, return_inverse=True)[1])
-    return np.unique(users.astype(np.int64) * 2 * len(users) + within, return_inverse=True)[1]
+    requests = np.zeros_like(times) if requests is None else requests
+    is_loose = requests == 0
+    pages = _numbered(users, requests, times * is_loose)
+    if 2 * np.count_nonzero(np.bincount(pages)[pages[is_loose]] > 1) >= is_loose.sum():
+        return pages
+    return _numbered(users, requests, times // DAY * is_loose)
+
+
+def _numbered(*keys: Array) -> Array:
+    order, numbers = np.lexsort(keys), np.empty(len(keys[0]), np.intp)
+    numbers[order] = run_starts(*(key[order] for key in keys)).cumsum() - 1
+    return numbers
 
 
 class Judge:

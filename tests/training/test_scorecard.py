@@ -106,3 +106,8 @@ def test_groups_are_requests_or_else_a_users_day():
     users, requests = np.array([0, 0, 0, 0, 0, 0, 1]), np.array([7, 7, -3, 0, 0, 0, 7])
     groups = groups_of(users, np.array([0, DAY, 0, 0, 5, DAY, 0]), requests)
     assert [list(groups).index(group) for group in groups] == [0, 0, 2, 3, 3, 5, 6]
+
+
+def test_rows_that_mostly_come_in_instants_are_pages():
+    groups = groups_of(np.array([0, 0, 0, 0, 0, 1]), np.array([1, 1, 2, 2, 3, 1]))
+    assert [list(groups).index(group) for group in groups] == [0, 0, 2, 2, 4, 5]

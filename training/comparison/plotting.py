@@ -1,5 +1,7 @@
 """A comparison as a picture: fit against latency, and against training speed."""
 
+import re
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -54,9 +56,13 @@ def draw(comparison: Comparison, path: Path) -> None:
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     for axes, points in panels:
-        _label(axes, [(entry.label, x, entry.card.fit[comparison.by].value) for entry, x in points])
+        _label(axes, [(_wrapped(entry.label), x, entry.card.fit[comparison.by].value) for entry, x in points])
     with files.atomic(path) as draft:
         figure.savefig(draft, format=path.suffix[1:].lower())
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(re.sub(r",(?=\D)\s*", ", ", label), 26)
 
 
 def _dots(axes: Axes, points: Sequence[tuple[Entry, float]], comparison: Comparison) -> None:
@@ -69,7 +75,9 @@ def _dots(axes: Axes, points: Sequence[tuple[Entry, float]], comparison: Compari
             axes.vlines(x, value + gap.low - gap.value, value + gap.high - gap.value, color=colour, alpha=0.35)
     places = [x for _, x in points] or [1]
     axes.set(xscale="log", xlim=(min(places) / 1.5, max(places) * 1.5))
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(
+        ticker.LogLocator(subs=(1, 2, 5) if max(places) > 6 * min(places) else (1, 1.5, 2, 3, 5, 7))
+    )
     axes.xaxis.set_major_formatter(
         lambda x, _: f"{x / 1e6:g}M" if x >= 1e6 else f"{x / 1e3:g}k" if x >= 1e3 else f"{x:g}"
     )
@@ -88,7 +96,7 @@ def _label(axes: Axes, points: Sequence[tuple[str, float, float]]) -> None:
         boxes = [trial.get_window_extent() for trial in trials]
         faults = [box.count_overlaps(taken) + 2 * (axes.bbox.count_contains(box.corners()) < 4) for box in boxes]
         best = faults.index(min(faults))
-        taken.append(boxes[best])
+        taken.append(boxes[best].padded(3))
         for trial in trials[:best] + trials[best + 1 :]:
             trial.remove()
         if _OFFSETS[best][1]:
