@@ -70,7 +70,7 @@ def _show(result: Comparison) -> None:
     output.paragraph(
         f"Trained on {result.training_rows:,} rows, and tested on {card.rows:,} others by {card.users:,} users. "
         f"± is the 95% interval over users. * marks a paired difference from {entries[0].label}, or for a variant "
-        "from its own ranker, whose interval leaves out 0."
+        "from its own ranker, whose interval leaves out 0. Another seed can move a small one."
     )
     names, notes = _names(entries)
     if notes:
