@@ -51,27 +51,27 @@ class Attribution:
                 SELECT *, _identity AS _row FROM ({taken} AND _outcome_at IS NOT NULL)
                 UNION ALL {_attributed(f"({taken} AND _outcome_at IS NULL)", "open", tiers)}),
             labelled AS (
-                SELECT shown.*, CASE WHEN watched THEN seconds ELSE 0 END AS _seconds,
-                       coalesce(clicked, watched IS NOT NULL) AS _clicked
+                SELECT shown.*, CASE WHEN _watched THEN _total ELSE 0 END AS _seconds,
+                       coalesce(clicked, _watched IS NOT NULL) AS _clicked
                 FROM shown LEFT JOIN (
-                    SELECT _row, sum(watch_seconds::DECIMAL(38, 6))::DOUBLE AS seconds,
-                           bool_or(event = 'watch') AS watched
+                    SELECT _row, sum(watch_seconds::DECIMAL(38, 6))::DOUBLE AS _total,
+                           bool_or(event = 'watch') AS _watched
                     FROM outcomes GROUP BY ALL) ON _row = _identity
                 WHERE coalesce(epoch_us(_outcome_at) < {self.until}, true))"""
 
     def with_further(self, kinds: Sequence[str], window: int) -> str:
-        """A query of `labelled`, with `KIND_days` until the first such event was known, or NULL, and `_engaged`.
+        """A query of `labelled`, with `_KIND_days` until the first such event was known, or NULL, and `_engaged`.
 
         With no request id, such an event goes to the last click within `window`, else to a recent row.
         """
-        engaged = " OR ".join(["_clicked", "_seconds > 0", *(f"{kind}_days IS NOT NULL" for kind in kinds)])
+        engaged = " OR ".join(["_clicked", "_seconds > 0", *(f"_{kind}_days IS NOT NULL" for kind in kinds)])
         rows = "labelled"
         if kinds:
             events = f"""(SELECT {_KEYS}, request_id, event, _received
                           FROM {self.events} WHERE event IN ({", ".join(map(duck.text, kinds))}))"""
             # A row and its outcome that were imported together are received together, however far apart they were.
             delay = f"greatest(o._happened - r._happened, o._received - r._received, 0) / {DAY}"
-            firsts = (f"(min({delay}) FILTER (o.event = '{kind}'))::FLOAT AS {kind}_days" for kind in kinds)
+            firsts = (f"(min({delay}) FILTER (o.event = '{kind}'))::FLOAT AS _{kind}_days" for kind in kinds)
             rows = f"""(
                 FROM labelled LEFT JOIN (
                     SELECT r._identity, {", ".join(firsts)}

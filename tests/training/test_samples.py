@@ -151,6 +151,15 @@ def test_the_feature_log_says_what_was_served_and_whose_it_was(workspace):
     assert (seen.numbers(POSITION)[0], seen.texts("surface").decode()[0]) == (2, "home")
 
 
+def test_context_may_have_any_name(workspace):
+    names = ["seconds", "watched", "like_days", "page", "client", "served", "seen", "source", "identity", "o", "r"]
+    rows = [*page(0, "r1", "a", **dict.fromkeys(names, "x")), *page(1, "r1", "a", "impression")]
+    import_rows(workspace, "events", [*rows, event(9, "a", event="like")])
+    samples = SampleSource(History(duck.connect(), workspace.log, 1), clock.now(), dict.fromkeys(names, "text"))
+    labelled = samples.labelled(SampleSettings(), 0)
+    assert {labelled.texts(name).decode()[0] for name in names} == {"x"} and labelled.numbers(OUTCOMES["like"]) == [1]
+
+
 def test_further_outcomes_go_to_their_request_else_to_the_last_click(workspace):
     rows = [event(0, "a", clicked=True, request_id="r1"), event(10, "a", clicked=True, request_id="r2")]
     rows += [event(20, "b", clicked=True), event(DAY, "b", clicked=False), event(DAY + 1, "c", clicked=False)]

@@ -100,7 +100,7 @@ class SampleSource:
         rows = attribution.with_further(further, round(settings.conversion_days * DAY))
         rows = negatives.kept(rows, settings, seed, has_served=attribution.has_served)
         numbers = {SECONDS: "_seconds", CLICKED: "_clicked", SEEN: "_seen", OWN: "_own", REQUEST: _REQUEST_KEY}
-        numbers |= {POSITION: "position::FLOAT"} | {OUTCOMES[event]: f"{event}_days" for event in further}
+        numbers |= {POSITION: "position::FLOAT"} | {OUTCOMES[event]: f"_{event}_days" for event in further}
         samples = self._read(f"FROM ({rows}) WHERE _own OR {settings.source != 'own'}", numbers)
         return with_outcomes(samples, settings, max(self._latest.values(), default=0), seed)
 
