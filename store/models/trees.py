@@ -120,15 +120,21 @@ class _Tests:
         rows, width = matrix.shape
         columns = np.zeros((max(width, self._width) + 1, -(-rows // 64) * 64), np.float32)
         columns[:width, :rows] = matrix.T
-        left = np.empty((len(self._places), columns.shape[1]), bool)
+        left = _packed(np.isnan(columns)).take(self._missing, axis=0)
         for column, span, table in self._columns:
-            if table.dtype == bool:
-                # The table's last row is for a missing, negative or unseen category.
-                codes = np.fmax(columns[column], -1).clip(max=len(table) - 1).astype(np.intp)
-                left[span] = table.take(codes, axis=0).T
-            else:
-                np.less_equal(columns[column], table, out=left[span])
-        return _packed(left) | _packed(np.isnan(columns)).take(self._missing, axis=0)
+            values = columns[column]
+            left[span] |= _packed(values <= table) if table.dtype == np.float32 else _among(values, table)
+        return left
+
+
+def _among(categories: NDArray[np.float32], table: NDArray[np.intp]) -> NDArray[np.uint64]:
+    """Each eight categories have a set of rows for all 256 choices among them, and `table` has each split's."""
+    eights = len(table)
+    singles = _packed(np.trunc(categories) == np.arange(8 * eights, dtype=np.float32)[:, None]).reshape(eights, 8, -1)
+    choices = np.zeros((eights, 256, singles.shape[2]), np.uint64)
+    for bit in range(8):
+        np.bitwise_or(choices[:, : 1 << bit], singles[:, bit, None], out=choices[:, 1 << bit : 2 << bit])
+    return np.bitwise_or.reduce(choices.reshape(256 * eights, -1).take(table, axis=0))
 
 
 def _packed(members: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -137,10 +143,11 @@ def _packed(members: NDArray[np.bool_]) -> NDArray[np.uint64]:
 
 def _table(tests: list[Any]) -> NDArray[Any]:
     if isinstance(tests[0], tuple):
-        members = np.zeros((max(map(max, tests)) + 2, len(tests)), bool)
+        members = np.zeros((max(map(max, tests)) + 1, len(tests)), bool)
         for split, categories in enumerate(tests):
             members[list(categories), split] = True
-        return members
+        choices = np.packbits(members, axis=0, bitorder="little")
+        return choices + 256 * np.arange(len(choices))[:, None]
     # The greatest float32 that is not above each threshold divides float32 values just as it does.
     with np.errstate(over="ignore"):
         nearest = np.array(tests, np.float32)

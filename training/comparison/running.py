@@ -50,7 +50,7 @@ def compare(
     settings: Those of `CompareSettings`, such as `without=["watch_recency:*"]` and `depths=[0, 1]`.
     """
     options = TrainSettings.parse(workspace.settings("train", train))
-    asked, planned = _plan(workspace, rankers, train or {}, settings)
+    asked, planned = _plan(workspace, [rankers] if isinstance(rankers, str) else rankers, train or {}, settings)
     first = choose("retriever", RETRIEVERS, options.retriever)
     if plot:
         plotting.check(Path(plot))
