@@ -32,6 +32,7 @@ class Numbers(nn.Module):
 
     def __init__(self, training: Tensor, *, flags: bool = True) -> None:
         super().__init__()
+        self.columns = training.shape[1]
         values = np.ma.masked_invalid(_compress(training[:: len(training) // _STATISTICS_ROWS + 1]).numpy())
         spread = np.ma.masked_less(values.std(axis=0), 1e-6)
         statistics = {
@@ -47,13 +48,19 @@ class Numbers(nn.Module):
 
     @property
     def width(self) -> int:
-        return len(self.centre) + len(self.flagged)
+        return self.columns + len(self.flagged)
 
     def forward(self, numbers: Tensor) -> Tensor:
         missing = numbers.isnan()
         held = torch.minimum(torch.maximum(_compress(numbers), self.low), self.high)
         standard = torch.where(missing, 0.0, (held - self.centre) * self.scale)
-        return torch.cat([standard, missing.index_select(1, self.flagged).float()], dim=1)
+        if not len(self.flagged):
+            return standard
+        # A product picks columns several times faster than indexing does.
+        return torch.cat([standard, missing.float() @ self._picker(numbers.device)], dim=1)
+
+    def _picker(self, device: torch.device) -> Tensor:
+        return torch.from_numpy(np.equal.outer(range(self.columns), self.flagged.tolist())).float().to(device)
 
 
 def _compress(numbers: Tensor) -> Tensor:
@@ -97,12 +104,13 @@ def mean_embedding(table: nn.Embedding, items: Tensor) -> Tensor:
         starts = (counts.cumsum(0) - counts).to(items.dtype)
         totals = nn.functional.embedding_bag(items[present], table.weight, starts, mode="sum", sparse=table.sparse)
     else:
-        totals = table(items).sum(dim=1)
+        # ONNX Runtime adds along the first axis fastest.
+        totals = table(items.T).sum(dim=0)
     return totals / counts.clamp(min=1)[:, None]
 
 
-def embedding_table(terms: int, width: int) -> nn.Embedding:
-    table = nn.Embedding(FIRST_TERM + terms, width, padding_idx=PADDING, sparse=terms > _SPARSE_ROWS)
+def embedding_table(terms: int, width: int, *, sparse: bool = False) -> nn.Embedding:
+    table = nn.Embedding(FIRST_TERM + terms, width, padding_idx=PADDING, sparse=sparse or terms > _SPARSE_ROWS)
     with torch.no_grad():
         table.weight.normal_(std=0.02)
         table.weight[:FIRST_TERM] = 0

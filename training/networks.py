@@ -44,6 +44,7 @@ def optimise(
     decay: float = 0,
     memory: float = 0.999,
     averaged_steps: int = 50,
+    for_tables: Callable[[list[Tensor]], torch.optim.Optimizer] | None = None,
 ) -> int:
     """Take a step for each loss that a round's call to `losses` yields. Returns the rounds that were kept.
 
@@ -52,8 +53,9 @@ def optimise(
 
     decay: The share by which each step shrinks the dense matrices.
     memory: Adam's second beta.
+    for_tables: Makes the optimiser of the tables with sparse gradients, in place of Adam.
     """
-    sparse = [module.weight for module in network.modules() if isinstance(module, nn.Embedding) and module.sparse]
+    sparse: list[Tensor] = [m.weight for m in network.modules() if isinstance(m, nn.Embedding) and m.sparse]
     dense: list[Tensor] = [weight for weight in network.parameters() if all(weight is not other for other in sparse)]
     rate, betas = settings.learning_rate, (0.9, memory)
     groups = [
@@ -65,14 +67,15 @@ def optimise(
     ]
     optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, rate, betas, fused=True)]
     if sparse:
-        optimisers.append(torch.optim.SparseAdam(sparse, rate, betas))
+        optimisers.append(for_tables(sparse) if for_tables else torch.optim.SparseAdam(sparse, rate, betas))
 
     average, steps = [weight.detach().clone() for weight in dense], 0
     best = (math.inf, rounds, network.state_dict())
     for number in range(1, rounds + 1):
         network.train()
         for loss in losses():
-            network.zero_grad()
+            for weight in (*dense, *sparse):
+                weight.grad = None
             loss.backward()
             for optimiser in optimisers:
                 optimiser.step()

@@ -66,6 +66,19 @@ class Chance(Spec):
     offset: float = 0
 
 
+class Lean(Spec):
+    """At each of some logarithms of expected watch time, the quantile logit that is `usual` there."""
+
+    logs: list[float]
+    usual: list[float]
+    strength: float
+
+    def shifts(self, logs: Floats, quantiles: Floats) -> Floats:
+        """They fade above the median, so that they hardly change the top of a feed."""
+        unusual = (quantiles - np.interp(logs, self.logs, self.usual)).clip(-1, 1)
+        return self.strength * unusual * 2 * sigmoid(self.logs[len(self.logs) // 2] - logs)
+
+
 class Heads(Spec):
     """What the first logit is: the log of the expected label, or that of a click.
 
@@ -75,9 +88,9 @@ class Heads(Spec):
 
     kind: Literal["log", "click", "distribution"] = "log"
     gains: ByLength | None = None
-    # Calibration: the log of the expected label is `slope` times the model's, plus `tilt` times the quantile's logit.
+    lean: Lean | None = None
+    # Calibration multiplies the log of the expected label by this.
     slope: float = 1
-    tilt: float = 0
     chances: dict[str, Chance] = {}
     # What each outcome adds to the score, in the units of the expected label.
     weights: dict[str, float] = {}
@@ -90,8 +103,9 @@ class Heads(Spec):
         if self.gains:
             gains = self.gains.at(batch)
             logs = np.log(np.einsum("ij,ij->i", sigmoid(logits[:, : gains.shape[1]]), gains))
-        logs = self.slope * logs.astype(np.float64)
-        return logs + self.tilt * logits[:, self.chances[QUANTILE].column] if self.tilt else logs
+        if self.lean:
+            logs = logs + self.lean.shifts(logs, logits[:, self.chances[QUANTILE].column])
+        return self.slope * logs.astype(np.float64)
 
     def logit(self, outcome: str, logits: Floats, log_expected: Floats) -> Floats:
         line = self.chances[outcome]

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.heads import Heads
@@ -89,6 +90,8 @@ class RankerModel(Settings):
     # Whether to learn the effect of an impression's position apart, and leave it out when serving.
     position: bool = True
     calibrate: bool = True
+    # How much of the predictions' variance calibration may spend on favouring likely watches over long shots.
+    steadiness: float = Field(0.03, ge=0, le=1)
 
     @abstractmethod
     def train(self, task: RankingTask) -> Trained: ...

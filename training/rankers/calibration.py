@@ -9,6 +9,7 @@ from nextwatch.store.models.heads import QUANTILE, Chance, Floats, sigmoid
 from nextwatch.store.models.stages import Ranker
 from nextwatch.training.rankers.base import Labelled, RankingTask
 from nextwatch.training.rankers.objectives import outcome_of
+from nextwatch.training.rankers.steadying import steadied
 
 _TRAINING_ROWS, _HELD_OUT_ROWS = 100_000, 300_000
 # How far the level and the slope are expected to be off, as standard deviations. A few held-out rows then move them
@@ -17,8 +18,9 @@ _LEVEL, _SLOPE, _FREE, _FIXED = 0.1, 0.1, 10.0, 1e-4
 _MOST_STEPS = 30
 
 
-def calibrate(ranker: Ranker, task: RankingTask) -> Ranker:
-    ranker = _corrected(ranker, task.training.at_most(_TRAINING_ROWS), (_FREE, _FIXED))
+def calibrate(ranker: Ranker, task: RankingTask, steadiness: float) -> Ranker:
+    learned = task.training.at_most(_TRAINING_ROWS)
+    ranker = _corrected(steadied(ranker, learned, steadiness), learned, (_FREE, _FIXED))
     if len(task.validation):
         ranker = _corrected(ranker, task.validation.at_most(_HELD_OUT_ROWS), (_LEVEL, _SLOPE))
     return ranker
@@ -30,7 +32,7 @@ def _corrected(ranker: Ranker, rows: Labelled, spreads: tuple[float, float]) -> 
     if heads.kind != "click":
         shift, factor = fit_line("log", logs, rows.labels, rows.weights, spreads)
         logs, offset = shift + factor * logs, shift + factor * offset
-        heads = heads.model_copy(update={"slope": factor * heads.slope, "tilt": factor * heads.tilt})
+        heads = heads.model_copy(update={"slope": factor * heads.slope})
     chances = dict(heads.chances)
     for name, line in heads.chances.items():
         if name != QUANTILE and (known := ~np.isnan(outcome := outcome_of(rows, name))).any():

@@ -1,4 +1,4 @@
-"""The interactions of the feature-cross family. Vectors have shape (rows, fields, width)."""
+"""The interactions of the feature-cross family. Vectors have shape (fields, rows, width)."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -18,7 +18,7 @@ class PairPooling(nn.Module):
         self.vectors = nn.Parameter(torch.randn(numbers, width) * 0.02)
 
     def forward(self, numbers: Tensor, vectors: Tensor) -> Tensor:
-        return self.from_sums(numbers, vectors.sum(dim=1), (vectors * vectors).sum(dim=1))
+        return self.from_sums(numbers, vectors.sum(dim=0), (vectors * vectors).sum(dim=0))
 
     def from_sums(self, numbers: Tensor, totals: Tensor, squares: Tensor) -> Tensor:
         """Given the text fields' Σv and Σv²."""
@@ -74,7 +74,7 @@ class CompressedCrosses(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(a * fields, b, bias=False) for a, b in pairwise([fields, *maps]))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        maps = fields = vectors.transpose(1, 2)
+        maps = fields = vectors.permute(1, 2, 0)
         sums = []
         for layer in self.layers:
             maps = layer((maps[:, :, :, None] * fields[:, :, None, :]).flatten(2))

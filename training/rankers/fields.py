@@ -11,7 +11,8 @@ from nextwatch.training.encoders import EncoderSettings, HistoryEncoder
 from nextwatch.training.layers import Numbers, Tensors, embedding_table, mean_embedding
 from nextwatch.training.rankers.base import RankingTask
 
-IDS = "_ids"
+_ITEMS, _COUNTS = "_items", "_counts"
+_FEW_TERMS = 100
 
 
 class Shape(NamedTuple):
@@ -28,41 +29,50 @@ class Shape(NamedTuple):
 
 
 class Fields(nn.Module):
-    """Every vocabulary is a stretch of one table, so that all the single terms of a batch cost one lookup."""
+    """Every vocabulary is a stretch of one table, so that a training step makes one lookup.
 
-    starts: Tensor
+    That would export as a loop. So the exported network looks up each feature apart, and the user's only once.
+    """
 
     def __init__(self, shape: Shape, width: int, encoder: EncoderSettings | None = None) -> None:
         super().__init__()
         texts, vocabularies = shape.task.inputs.texts, shape.task.vocabularies
         self.numbers, self.lists = shape.numbers, shape.lists
-        self.singles = [name for name in texts if name not in self.lists]
-        self.encoders = nn.ModuleDict({encoder.history: HistoryEncoder(encoder, width)} if encoder else {})
+        encoded = {encoder.history: HistoryEncoder(encoder, width)} if encoder and encoder.history in self.lists else {}
+        self.encoders = nn.ModuleDict(encoded)
+        self._averaged = [name for name in texts if name not in encoded]
+        self.names = [*self._averaged, *encoded]
 
         sizes = {name: FIRST_TERM + len(vocabularies[name]) for name in texts.values()}
         # The table's first row is the padding of every list. A missing single term has a row of its own to learn.
         starts = accumulate(sizes.values(), initial=1)
         self._stretches = {name: slice(at, at + size) for (name, size), at in zip(sizes.items(), starts, strict=False)}
         self._start_of = {name: self._stretches[vocabulary].start for name, vocabulary in texts.items()}
-        single_starts = torch.tensor([self._start_of[name] for name in self.singles], dtype=torch.int64)
-        self.register_buffer("starts", single_starts, persistent=False)
-        self.table = embedding_table(sum(sizes.values()), width)
+        self.table = embedding_table(sum(sizes.values()), width, sparse=True)
+        # The terms of a small vocabulary start far enough apart for the layers above to notice them at once.
+        for name, stretch in self._stretches.items():
+            self.table.weight.data[stretch] *= 1 if sizes[name] > _FEW_TERMS else 10
 
     def prepare(self, batch: Tensors) -> Tensors:
-        """All that needs no weights. Training does this once for many steps."""
-        rows = batch[NUMBERS].shape[0]
-        ids = torch.cat([batch[name][:, -1:].expand(rows, 1) for name in self.singles], dim=1) + self.starts
-        return {NUMBERS: self.numbers(batch[NUMBERS]), IDS: ids} | {n: self._rows(n, batch) for n in self.lists}
-
-    def prepare_apart(self, batch: Tensors) -> Tensors:
-        """For `pooled` alone."""
-        return {NUMBERS: self.numbers(batch[NUMBERS])} | {name: self._rows(name, batch) for name in self._start_of}
+        """All that needs no weights. Training does this once for several steps."""
+        prepared = {NUMBERS: self.numbers(batch[NUMBERS])} | {name: self._rows(name, batch) for name in self.names}
+        if torch.jit.is_tracing():
+            return prepared
+        bags = [prepared.pop(name) for name in self._averaged]
+        counts = torch.stack([bag.count_nonzero(dim=1) for bag in bags], dim=1)
+        return prepared | {_ITEMS: torch.cat(bags, dim=1), _COUNTS: counts}
 
     def forward(self, prepared: Tensors) -> Tensor:
-        """Shape (rows, text features, width)."""
-        singles = self.table(prepared[IDS])
-        pooled = (self.pooled(name, prepared)[:, None].expand(singles.shape[0], -1, -1) for name in self.lists)
-        return torch.cat([singles, *pooled], dim=1) if self.lists else singles
+        """Shape (text features, rows, width)."""
+        rows = prepared[NUMBERS].shape[0]
+        if torch.jit.is_tracing():
+            return torch.stack([self.pooled(name, prepared).expand(rows, -1) for name in self.names])
+        items, counts = prepared[_ITEMS].flatten(), prepared[_COUNTS].flatten()
+        items = items.index_select(0, items.nonzero()[:, 0]).long()
+        means = nn.functional.embedding_bag(items, self.table.weight, counts.cumsum(0) - counts, sparse=True)
+        vectors = means.view(rows, len(self._averaged), -1).transpose(0, 1)
+        encoded = [self.pooled(name, prepared)[None] for name in self.encoders]
+        return torch.cat([vectors, *encoded]) if encoded else vectors
 
     def pooled(self, name: str, prepared: Tensors) -> Tensor:
         """The mean of a feature's items, and zeros if it has none. One row for all stays one row."""
@@ -75,10 +85,11 @@ class Fields(nn.Module):
         return {name: self.table.weight.data[stretch] for name, stretch in self._stretches.items()}
 
     def _rows(self, name: str, batch: Tensors) -> Tensor:
-        rows = batch[name] + self._start_of[name]
-        return rows * (batch[name] != PADDING) if name in self.lists else rows[:, -1:]
+        if name in self.lists:
+            return batch[name] + self._start_of[name] * batch[name].clamp(max=1)
+        return batch[name][:, -1:] + self._start_of[name]
 
 
 def flat(prepared: Tensors, vectors: Tensor) -> Tensor:
     """The numbers and the text features' vectors, side by side."""
-    return torch.cat([prepared[NUMBERS], vectors.flatten(1)], dim=1)
+    return torch.cat([prepared[NUMBERS], vectors.transpose(0, 1).flatten(1)], dim=1)

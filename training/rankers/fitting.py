@@ -25,4 +25,5 @@ def fit_ranker(model: RankerModel, task: RankingTask) -> Fitted:
     trained = model.train(task)
     spec = StageSpec(name=model.name, inputs=task.inputs, format=trained.format, heads=trained.heads)
     ranker = Ranker(spec, trained.content, task.vocabularies)
-    return Fitted(calibrate(ranker, task) if model.calibrate else ranker, trained.weights, trained.rows_per_second)
+    ranker = calibrate(ranker, task, model.steadiness) if model.calibrate else ranker
+    return Fitted(ranker, trained.weights, trained.rows_per_second)

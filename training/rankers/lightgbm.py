@@ -37,7 +37,7 @@ class LightGBMRanker(RankerModel):
         began = time.perf_counter()
         goal = Goal.of(self, task, "weighted" if self.objective == "tweedie" else self.objective, frugal=True)
         table = _Table(task, self.position)
-        parameters = self._parameters(task) | table.parameters
+        parameters = self._parameters(task)
         parts = [rows for rows in (task.training, task.validation) if len(rows)]
         data = table.datasets(parts, parameters)
 
@@ -71,7 +71,7 @@ class LightGBMRanker(RankerModel):
 
 
 class _Table:
-    """Rows as LightGBM takes them. The position is a last column, centred, that shares no tree with the others."""
+    """Rows as LightGBM takes them. The position is a last column, less its median: so 0 serves all alike."""
 
     def __init__(self, task: RankingTask, position: bool) -> None:
         first_text = sum(task.inputs.numbers.values())
@@ -80,8 +80,6 @@ class _Table:
         known = task.training.at_most(SAMPLE_ROWS).positions
         known = known[known == known]
         self._usual = float(np.median(known)) if position and len(set(known)) > 1 else None
-        width = first_text + len(sizes)
-        self.parameters = {} if self._usual is None else {"interaction_constraints": [list(range(width)), [width]]}
 
     def matrix(self, rows: Labelled) -> NDArray[np.float64]:
         matrix = flatten(rows.batch)

@@ -3,12 +3,13 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -16,6 +17,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models.inputs import NUMBERS
 from nextwatch.training import networks
 from nextwatch.training.layers import Numbers, Tensors
+from nextwatch.training.rankers.adagrad import RowAdagrad
 from nextwatch.training.rankers.base import Labelled, RankerModel, RankingTask, Trained
 from nextwatch.training.rankers.fields import Fields, Shape
 from nextwatch.training.rankers.objectives import SAMPLE_ROWS, Goal
@@ -24,6 +26,8 @@ from nextwatch.training.retrievers.checkpoints import Checkpoint
 _LEAST_STEPS, _MOST_STEPS = 10, 1000
 # Rows are read in runs, from all over the samples, and shuffled in a buffer.
 _RUN_ROWS, _BUFFER_ROWS = 64, 131_072
+# So many rows are prepared at once, which stay in the processor's cache.
+_PIECE_ROWS = 2048
 _HELD_OUT_ROWS = 100_000
 # Positions are told apart exactly at the top, and more roughly further down.
 _POSITION_EDGES = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64)
@@ -93,8 +97,12 @@ class RankingNetwork(nn.Module):
 
 class NeuralRanker(RankerModel, networks.NetworkSettings):
     # Every candidate of every request passes through these.
-    hidden: tuple[PositiveInt, ...] = (128, 64, 32)
+    hidden: tuple[PositiveInt, ...] = (64, 32, 32)
     embedding: PositiveInt = 8
+    # For the embeddings, whose steps shrink as each is seen more often.
+    table_rate: PositiveFloat = 0.015
+    max_rounds: PositiveInt = 60
+    patience: PositiveInt = 4
 
     @abstractmethod
     def build(self, shape: Shape) -> Architecture: ...
@@ -105,25 +113,34 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
         steps = _steps(network, task.training, self.batch_size, np.random.default_rng(task.seed))
         # Id embeddings overfit within a pass or two, so a round is a quarter of one.
         a_round = min(max(len(task.training) // self.batch_size // 4, _LEAST_STEPS), _MOST_STEPS)
-        held_out, rows = network.examples(task.validation.at_most(_HELD_OUT_ROWS)), 0
+        validation = task.validation.at_most(_HELD_OUT_ROWS)
+        held_out = [
+            network.examples(validation[at : at + _PIECE_ROWS]) for at in range(0, len(validation), _PIECE_ROWS)
+        ]
+        rows, seconds = 0, 0.0
 
         def losses() -> Iterator[Tensor]:
-            nonlocal rows
+            nonlocal rows, seconds
+            began = time.perf_counter()
             for examples in islice(steps, a_round):
                 rows += len(examples[_VALUES])
                 yield network.loss(examples) / len(examples[_VALUES])
+            seconds += time.perf_counter() - began
 
-        def validation_loss() -> float:
-            return float(sum(map(network.loss, _split(held_out, len(held_out[_VALUES]) // 4096))))
-
-        began = time.perf_counter()
-        networks.optimise(network, self, losses, validation_loss if len(task.validation) else None, self.max_rounds)
-        speed = rows / (time.perf_counter() - began)
+        networks.optimise(
+            network,
+            self,
+            losses,
+            (lambda: float(sum(map(network.loss, held_out)))) if held_out else None,
+            self.max_rounds,
+            averaged_steps=150,
+            for_tables=partial(RowAdagrad, rate=self.table_rate),
+        )
         content = networks.export(network.cpu(), networks.tensors(task.training[:1].batch))
         weights = {name: weight.numpy() for name, weight in network.weights().items() if ".table" not in name}
         kept = {"lists": network.architecture.fields.lists, "goal": network.goal.model_dump()}
         checkpoint = Checkpoint(self._form(task) | kept, 0, task.vocabularies, weights, {})
-        return Trained("onnx", content, network.goal.heads(self), speed, checkpoint)
+        return Trained("onnx", content, network.goal.heads(self), rows / seconds, checkpoint)
 
     def network(self, task: RankingTask) -> RankingNetwork:
         sample, start = task.training.at_most(SAMPLE_ROWS), task.start
@@ -144,7 +161,13 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
 
     def _form(self, task: RankingTask) -> dict[str, Any]:
         """What the weights depend on."""
-        free = {"weights", "calibrate", *networks.NetworkSettings.model_fields.keys() - {"hidden"}}
+        free = {
+            "weights",
+            "calibrate",
+            "steadiness",
+            "table_rate",
+            *networks.NetworkSettings.model_fields.keys() - {"hidden"},
+        }
         settings = self.model_dump(mode="json", exclude=free)
         return {"settings": settings, "inputs": task.inputs.model_dump(), "seconds": task.predicts_seconds}
 
@@ -155,17 +178,13 @@ def _position_classes(rows: Labelled) -> np.ndarray:
 
 def _steps(network: RankingNetwork, rows: Labelled, size: int, random: np.random.Generator) -> Iterator[Tensors]:
     """Shuffled batches without end. One buffer of rows is in memory at a time."""
-    starts = np.arange(0, len(rows), _RUN_ROWS)
-    buffers, examples = -(-len(rows) // _BUFFER_ROWS), Tensors()
+    starts, buffers = np.arange(0, len(rows), _RUN_ROWS), -(-len(rows) // _BUFFER_ROWS)
     while True:
         for runs in np.array_split(random.permutation(starts), buffers):
-            if buffers > 1 or not examples:
-                places = (np.sort(runs)[:, None] + np.arange(_RUN_ROWS)).ravel()
-                examples = network.examples(rows[places[places < len(rows)]])
-            order = torch.from_numpy(random.permutation(len(examples[_VALUES]))).to(network.shares.device)
-            yield from _split(networks.rows_of(examples, order), len(order) // size)
-
-
-def _split(examples: Tensors, parts: int) -> Iterator[Tensors]:
-    pieces = (tensor.tensor_split(max(parts, 1)) for tensor in examples.values())
-    return (dict(zip(examples, piece, strict=True)) for piece in zip(*pieces, strict=True))
+            places = (np.sort(runs)[:, None] + np.arange(_RUN_ROWS)).ravel()
+            buffer = rows[places[places < len(rows)]] if buffers > 1 else rows
+            order = random.permutation(len(buffer))
+            for piece in np.array_split(order, max(len(order) // max(_PIECE_ROWS, size), 1)):
+                examples = network.examples(buffer[piece])
+                batches = (tensor.tensor_split(max(len(piece) // size, 1)) for tensor in examples.values())
+                yield from (dict(zip(examples, batch, strict=True)) for batch in zip(*batches, strict=True))

@@ -16,8 +16,8 @@ Floats = NDArray[np.float32]
 SAMPLE_ROWS = 300_000
 _LEAST_POSITIVES = 20
 _QUANTILES = 64
-# How much each loss counts, where one logit's loss for watch time counts 1.
-_DISTRIBUTION, _QUANTILE = 4.0, 8.0
+# How much each loss counts. Weighted logistic regression counts 1, as does an outcome that is not part of the score.
+_DISTRIBUTION, _QUANTILE, _SCORED = 3.0, 8.0, 8.0
 
 
 class Targets(NamedTuple):
@@ -31,9 +31,11 @@ class Goal(Spec):
     """An objective fitted to the training rows. Its logits come first, and then one for each of the `outcomes`."""
 
     objective: Objective
-    outcomes: list[str] = []
+    # With the weight of each one's loss.
+    outcomes: dict[str, float] = {}
     thresholds: ByLength | None = None
     gains: ByLength | None = None
+    mean_watch: float = 1
     # Watch times, and the share of impressions below each.
     quantiles: tuple[list[float], list[float]] = ([], [])
 
@@ -49,13 +51,16 @@ class Goal(Spec):
                 f"ranker.weights.{lacking[0]}: under {_LEAST_POSITIVES} of the ranker's impressions led to a "
                 f"`{lacking[0]}` event. Import more of them, or leave that weight out."
             )
-        outcomes = [name for name in learnable if not frugal or dict(model.weights).get(name)]  # type: ignore[call-overload]
+        scored = {str(name): _SCORED for name, weight in model.weights.items() if weight}
+        outcomes = dict.fromkeys([] if frugal else learnable, 1.0) | scored
         if objective == "click":
-            return cls(objective=objective, outcomes=[name for name in outcomes if name != CLICK])
-        goal = cls(objective=objective, outcomes=outcomes + [QUANTILE] * (not frugal), quantiles=_quantiles(rows))
+            return cls(objective=objective, outcomes={name: own for name, own in outcomes.items() if name != CLICK})
+        outcomes |= {} if frugal else {QUANTILE: _QUANTILE}
+        goal = cls(objective=objective, outcomes=outcomes, quantiles=_quantiles(rows))
         if objective == "distribution":
             thresholds, gains = thresholds_and_gains(rows, task.inputs, model.length)
-            goal = goal.model_copy(update={"thresholds": thresholds, "gains": gains})
+            mean_watch = float(rows.labels[rows.labels > 0].mean())
+            goal = goal.model_copy(update={"thresholds": thresholds, "gains": gains, "mean_watch": mean_watch})
         return goal
 
     @property
@@ -65,9 +70,10 @@ class Goal(Spec):
     def targets(self, rows: Labelled) -> Targets:
         values = np.empty((len(rows), self.own_logits + len(self.outcomes)), np.float32)
         weights, seconds = np.ones_like(values), rows.labels
-        if self.thresholds:
+        if self.thresholds and self.gains:
             values[:, : self.own_logits] = seconds[:, None] > self.thresholds.at(rows.batch)
-            weights[:, : self.own_logits] = _DISTRIBUTION / self.own_logits
+            # A threshold counts by the seconds that hang on it, as in the continuous ranked probability score.
+            weights[:, : self.own_logits] = self.gains.at(rows.batch) * (_DISTRIBUTION / self.mean_watch)
         elif self.objective == "weighted":
             # Each row is a negative once, and a positive as heavy as its watch time. So the odds are exactly the mean.
             values[:, 0], weights[:, 0] = seconds / (1 + seconds), 1 + seconds
@@ -77,10 +83,10 @@ class Goal(Spec):
                 weights[:, 0] = np.where(rows.clicked, seconds, 1)
         for column, name in enumerate(self.outcomes, self.own_logits):
             if name == QUANTILE:
-                values[:, column], weights[:, column] = np.interp(seconds, *self.quantiles), _QUANTILE
+                values[:, column], weights[:, column] = np.interp(seconds, *self.quantiles), self.outcomes[name]
             else:
                 outcome = outcome_of(rows, name)
-                values[:, column], weights[:, column] = outcome == 1, outcome == outcome
+                values[:, column], weights[:, column] = outcome == 1, (outcome == outcome) * self.outcomes[name]
         return Targets(values, weights * rows.weights[:, None])
 
     def heads(self, model: RankerModel) -> Heads:

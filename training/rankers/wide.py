@@ -32,7 +32,7 @@ class WithLinearPart(Architecture):
     def parts(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
         """The linear part, of shape (rows, heads), and the text features' vectors."""
         vectors, weights = self.fields(prepared).split([self.embedding, self.terms], dim=2)
-        return torch.addmm(weights.sum(dim=1), prepared[NUMBERS], self.slopes), vectors
+        return torch.addmm(weights.sum(dim=0), prepared[NUMBERS], self.slopes), vectors
 
 
 class WithCrosses(WithLinearPart):
@@ -43,7 +43,8 @@ class WithCrosses(WithLinearPart):
     def __init__(self, shape: Shape, embedding: int, crosses: Sequence[Cross]) -> None:
         super().__init__(shape, embedding)
         self.crosses, self.inputs = crosses, shape.task.inputs
-        self.pairs = nn.Parameter(torch.zeros(_CROSS_ROWS if crosses else 1, self.terms))
+        zeros = torch.zeros(_CROSS_ROWS if crosses else 1, self.terms)
+        self.pairs = nn.Embedding.from_pretrained(zeros, freeze=False, sparse=True)
         self.register_buffer("bands", torch.tensor(_BANDS), persistent=False)
 
     def prepare(self, batch: Tensors) -> Tensors:
@@ -61,7 +62,7 @@ class WithCrosses(WithLinearPart):
     def parts(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
         linear, vectors = super().parts(prepared)
         if self.crosses:
-            linear = linear + nn.functional.embedding(prepared[CROSSED], self.pairs).sum(dim=1)
+            linear = linear + self.pairs(prepared[CROSSED].T).sum(dim=0)
         return linear, vectors
 
 

@@ -34,5 +34,5 @@ class _XDeepFM(WithLinearPart):
     def forward(self, prepared: Tensors) -> Tensor:
         linear, vectors = self.parts(prepared)
         of_numbers = self.to_fields(prepared[NUMBERS]).reshape(-1, _NUMBER_FIELDS, self.embedding)
-        crossed = self.crosses(torch.cat([of_numbers, vectors], dim=1))
+        crossed = self.crosses(torch.cat([of_numbers.transpose(0, 1), vectors]))
         return torch.cat([linear, crossed, self.deep(flat(prepared, vectors))], dim=1)

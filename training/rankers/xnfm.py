@@ -26,7 +26,7 @@ class NarrowFields(Fields):
         earlier = shape.task.start.vocabularies if shape.task.start else {}
         saved = {name: shape.task.start.weights[f"table.{name}"].shape[1] for name in earlier if shape.task.start}
         widths = {name: max(min(round(size**0.25), width // 2), 2) for name, size in sizes.items()} | saved
-        self.table_of = nn.ModuleDict({name: embedding_table(sizes[name], widths[name]) for name in sizes})
+        self.table_of = nn.ModuleDict({name: embedding_table(sizes[name], widths[name], sparse=True) for name in sizes})
         self.maps = nn.ModuleList(nn.Linear(widths[name], width, bias=False) for name in self.texts.values())
 
     def prepare(self, batch: Tensors) -> Tensors:
@@ -35,7 +35,7 @@ class NarrowFields(Fields):
     def forward(self, prepared: Tensors) -> Tensor:
         narrow = (mean_embedding(self.table_of[vocabulary], prepared[name]) for name, vocabulary in self.texts.items())  # type: ignore[arg-type]
         rows = prepared[NUMBERS].shape[0]
-        return torch.stack([widen(own).expand(rows, -1) for widen, own in zip(self.maps, narrow, strict=True)], dim=1)
+        return torch.stack([widen(own).expand(rows, -1) for widen, own in zip(self.maps, narrow, strict=True)])
 
     def tables(self) -> Tensors:
         return {name: table.get_parameter("weight").data for name, table in self.table_of.items()}

@@ -1,5 +1,6 @@
 """xNFM_Sparse: an NFM that pools each feature as it looks it up, so that no tensor holds every field's vector."""
 
+import torch
 from torch import Tensor
 
 from nextwatch.store.models.inputs import NUMBERS
@@ -15,17 +16,12 @@ class XNFMSparseRanker(NFMRanker):
 
 
 class _Fused(NeuralFM):
-    """A feature that is the same for all candidates, such as any of the user's, is looked up and squared once."""
-
-    def __init__(self, model: NFMRanker, shape: Shape) -> None:
-        super().__init__(model, shape)
-        self.names = list(shape.task.inputs.texts)
-
-    def prepare(self, batch: Tensors) -> Tensors:
-        return self.fields.prepare_apart(batch)
+    """When served, a feature that is the same for all candidates, such as any of the user's, is squared once."""
 
     def pooled(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
-        vectors = (self.fields.pooled(name, prepared) for name in self.names)
+        if not torch.jit.is_tracing():
+            return super().pooled(prepared)
+        vectors = (self.fields.pooled(name, prepared) for name in self.fields.names)
         totals = next(vectors)
         squares = totals * totals
         for vector in vectors:

@@ -15,7 +15,7 @@ from nextwatch.training.rankers import RANKERS, fit_ranker
 from nextwatch.training.rankers.neural import NeuralRanker
 from nextwatch.training.retrievers.checkpoints import Checkpoint
 
-QUICK = {"batch_size": 128, "learning_rate": 0.01, "max_rounds": 10}
+QUICK = {"batch_size": 128, "learning_rate": 0.01, "table_rate": 0.05, "max_rounds": 10}
 VARIANTS = [{"name": "dcn", "cross": "full"}, {"name": "youtube", "encoder": {"kind": "attention"}}]
 SETTINGS = [{"name": name} for name in RANKERS] + VARIANTS
 
