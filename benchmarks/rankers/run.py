@@ -3,7 +3,7 @@
 NEXTWATCH_DATA=FOLDER python benchmarks/rankers/run.py --scratch DIR [--only PART...] [--models NAME...] [--keep-peers]
 
 Every side gets the same rows, sizes, batch size, learning rate and threads, and predicts clicks. The peers' numbers are
-standardised for them beforehand, off the clock. nextwatch's training speed includes that work and its validation.
+standardised for them beforehand, off the clock. nextwatch's times include that work. Validation is timed for no one.
 """
 
 import argparse

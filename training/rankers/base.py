@@ -91,7 +91,7 @@ class RankerModel(Settings):
     position: bool = True
     calibrate: bool = True
     # How much of the predictions' variance calibration may spend on favouring likely watches over long shots.
-    steadiness: float = Field(0.03, ge=0, le=1)
+    steadiness: float = Field(0.04, ge=0, le=1)
 
     @abstractmethod
     def train(self, task: RankingTask) -> Trained: ...

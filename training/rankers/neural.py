@@ -100,9 +100,9 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
     hidden: tuple[PositiveInt, ...] = (64, 32, 32)
     embedding: PositiveInt = 8
     # For the embeddings, whose steps shrink as each is seen more often.
-    table_rate: PositiveFloat = 0.015
+    table_rate: PositiveFloat = 0.01
     max_rounds: PositiveInt = 60
-    patience: PositiveInt = 4
+    patience: PositiveInt = 5
 
     @abstractmethod
     def build(self, shape: Shape) -> Architecture: ...
