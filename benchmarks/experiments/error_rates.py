@@ -1,6 +1,6 @@
 """False alarms and power of the experiment report, on the simulator's users split again and again.
 
-python benchmarks/experiments/error_rates.py [--seed N] [--tests N]
+python benchmarks/experiments/error_rates.py [--seed N] [--only alarms|power]
 """
 
 import argparse
@@ -31,7 +31,8 @@ from nextwatch.store.experiments.report import summarise
 from nextwatch.store.ingest import import_rows
 from nextwatch.store.workspace import Workspace
 
-USERS, DAYS, POWER_DAY = 5000, 28, 14
+USERS, DAYS, TESTS = 5000, 28, 200
+POWER_DAY, POWER_TESTS = 14, 2000
 WATCH, CLICKS = statistics.METRICS
 
 
@@ -76,10 +77,6 @@ def describe(name, site):
     print(f"{name}: {len(seconds):,} users, skewness {stats.skew(seconds):.1f}, {top:.0%} of watch time in the top 1%.")
 
 
-def ever(comparison, holds):
-    return any(holds(point.lift) for point in comparison.by_day)
-
-
 def naive_alarms(observed):
     """Each day at 5%: Welch's t-test of watch time over users, and a z-test of click rate over impressions."""
     found = np.zeros(2, bool)
@@ -98,38 +95,40 @@ def false_alarms(site, salts, **design):
     for salt in salts:
         observed = site.split(experiment := site.experiment(salt, **design))
         report = summarise(experiment, observed, site.start + DAYS * DAY)
-        alarms = [ever(own, lambda lift: not lift.low <= 0 <= lift.high) for own in report.comparisons]
+        alarms = [any(not day.lift.low <= 0 <= day.lift.high for day in own.by_day) for own in report.comparisons]
         rows.append([*alarms, any(alarms), bool(report.doubts), *naive_alarms(observed)])
     return map(str, np.sum(rows, axis=0))
 
 
-def plant(observed, metric, lift, reached, rng):
+def plant(users, metric, lift, reached, rng):
     """The second arm gains `lift` on average, all of it among a random share `reached` of its users."""
-    rows, name = observed.rows, "seconds" if metric == WATCH else "clicks"
-    gains = np.where((observed.arms == 1) & (rng.random(len(observed.arms)) < reached), lift / reached, 0)
-    more = rows[name].to_numpy() * gains[rows["place"].to_numpy()] * (rows["day"].to_numpy() > 0)
-    values = rows[name].to_numpy() + (more if metric == WATCH else rng.poisson(more))
-    return replace(observed, rows=rows.set_column(rows.schema.get_field_index(name), name, [values]))
+    gains = np.where((users.arms == 1) & (rng.random(len(users.arms)) < reached), lift / reached, 0)
+    seconds, clicks, impressions = users.since
+    if metric == WATCH:
+        return users._replace(since=Totals(seconds * (1 + gains), clicks, impressions))
+    return users._replace(since=Totals(seconds, clicks + rng.poisson(clicks * gains), impressions))
 
 
-def power(site, salts, metric, reached, rng):
-    rows = []
-    for salt in salts:
-        observed = site.split(experiment := site.experiment(salt))
-        (users,) = observed.as_of([POWER_DAY])
-        unknown = users._replace(before=Totals(*np.zeros_like(users.before)))
-        stated, plain = (statistics.lifts(own, metric, 2, POWER_DAY)[0].detectable for own in (users, unknown))
-        report = summarise(experiment, plant(observed, metric, stated, reached, rng), site.start + POWER_DAY * DAY)
-        found = report.comparisons[statistics.METRICS.index(metric)]
-        missed = ever(found, lambda lift, truth=stated: not lift.low <= truth <= lift.high)
-        rows.append([stated, plain, found.verdict == "better", ever(found, lambda lift: lift.low > 0), not missed])
+def power(site, tests, metric, reached, rng):
+    """By that day's look alone, which is cheap enough to repeat until the share is known to a point or two."""
+
+    def look(users):
+        return statistics.lifts(users, metric, 2, POWER_DAY)[0]
+
+    rows, (everyone,) = [], site.outcomes.as_of([POWER_DAY])
+    for _ in range(tests):
+        users = everyone._replace(arms=rng.integers(2, size=len(everyone.arms)))
+        stated = look(users).detectable
+        found = look(plant(users, metric, stated, reached, rng))
+        plain = look(users._replace(before=Totals(*np.zeros_like(users.before)))).detectable
+        rows.append([stated, plain, found.verdict == "better", found.interval.low <= stated <= found.interval.high])
     return (f"{mean:.1%}" for mean in np.mean(rows, axis=0))
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--tests", type=int, default=200)
+    parser.add_argument("--only", choices=["alarms", "power"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         site = Site(options.seed, folder)
@@ -139,26 +138,29 @@ def main():
     describe("Stretched", heavy)
 
     def salts(case):
-        return [f"{options.seed} {case} {number}" for number in range(options.tests)]
+        return [f"{options.seed} {case} {number}" for number in range(TESTS)]
 
     designs = {
         "50:50": (site, {}),
         "50:50, a tenth of the users": (site, {"traffic": 0.1}),
         "90:10, stretched": (heavy, {"control_weight": 9}),
     }
-    print_table(
-        [(name, *false_alarms(own, salts(name), **design)) for name, (own, design) in designs.items()],
-        ("Split", "Watch time", "Click rate", "Either", "Doubts", "Daily t-test", "Daily z-test of impressions"),
-    )
+    if options.only != "power":
+        print_table(
+            [(name, *false_alarms(own, salts(name), **design)) for name, (own, design) in designs.items()],
+            ("Split", "Watch time", "Click rate", "Either", "Doubts", "Daily t-test", "Daily z-test of impressions"),
+        )
     plants = {
         "Watch time": (site, WATCH, 1),
-        "Watch time of half the users, stretched": (heavy, WATCH, 0.5),
         "Click rate": (site, CLICKS, 1),
+        "Watch time, stretched": (heavy, WATCH, 1),
+        "Watch time, stretched, in half of the users": (heavy, WATCH, 0.5),
     }
-    print_table(
-        [(name, *power(own, salts(name), *planted, rng)) for name, (own, *planted) in plants.items()],
-        ("Lift in", "Stated", "With no past", f"Found on day {POWER_DAY}", "By then", "Always in the interval"),
-    )
+    if options.only != "alarms":
+        print_table(
+            [(name, *power(own, POWER_TESTS, *planted, rng)) for name, (own, *planted) in plants.items()],
+            ("Lift in", "Stated", "With no past", "Found", "In the interval"),
+        )
     print(f"\n{time.process_time():.0f} CPU seconds, {size(peak_bytes())} at most.")
 
 

@@ -69,12 +69,17 @@ def lifts(users: Users, metric: Metric, arms: int, day: int) -> list[Lift | None
     is_ready = np.bincount(users.arms[top > 0], minlength=arms) >= MIN_USERS
     if not (is_ready[0] and is_ready[1:].any()):
         return [None] * (arms - 1)
-    kept = _kept(bottom if metric == "click_rate" else top)
-    top, bottom = top * kept, bottom * kept if metric == "click_rate" else bottom
+    if metric == "click_rate":
+        kept = _kept(bottom)
+        top, bottom, visible = top * kept, bottom * kept, 1.0
+    else:
+        kept = _kept(top)
+        # What a user at the cap gains does not show.
+        top, visible = top * kept, top[kept == 1].sum() / (top @ kept)
     members = {int(arm): np.flatnonzero(users.arms == arm) for arm in np.flatnonzero(is_ready)}
     logs = dict(zip(members, _adjusted(top, bottom, _covariates(users), list(members.values())), strict=True))
     rate = ERROR_RATE * share_of(day) / (arms - 1)
-    return [_lift(logs[0], logs[arm], rate) if arm in logs else None for arm in range(1, arms)]
+    return [_lift(logs[0], logs[arm], rate, visible) if arm in logs else None for arm in range(1, arms)]
 
 
 class _Log(NamedTuple):
@@ -131,14 +136,14 @@ def _adjusted(top: Floats, bottom: Floats, covariates: Floats, members: list[Int
     ]
 
 
-def _lift(control: _Log, arm: _Log, rate: float) -> Lift:
-    """By Welch's t."""
+def _lift(control: _Log, arm: _Log, rate: float, visible: float) -> Lift:
+    """By Welch's t. `visible` is the share of an even lift that shows in the figures."""
     variance, difference = control.variance + arm.variance, arm.value - control.value
     parts = sum(side.variance**2 / (side.users - 1) for side in (control, arm))
     freedom = variance**2 / parts if parts else control.users + arm.users - 2
     error, quantile = np.sqrt(variance), _quantile(freedom, rate)
     value, low, high = np.expm1(difference + np.array([0, -quantile, quantile]) * error).tolist()
-    detectable = float(np.expm1((quantile + special.stdtrit(freedom, POWER)) * error))
+    detectable = float(np.expm1((quantile + special.stdtrit(freedom, POWER)) * error / visible))
     verdict: Verdict = "better" if low > _ROUNDING else "worse" if high < -_ROUNDING else "undecided"
     return Lift(Interval(value, low, high), detectable, verdict)
 
