@@ -33,18 +33,30 @@ def demo(
 ) -> None:
     """Simulate a video site, then import, train, recommend and audit."""
     from nextwatch.store import applying
-    from nextwatch.store.ingest import import_rows
 
     names = (context.obj / ("nextwatch-demo" + f"-{n}" * (n > 1)) for n in count(1))
     folder = context.obj / folder if folder else next(name for name in names if not name.exists())
     workspace = applying.init(folder)
 
-    from nextwatch import serving, simulator, training
+    from nextwatch import simulator
+    from nextwatch.cli import living
 
     logger.info("Simulating a video site")
     config, now = simulator.SiteConfig(), clock.now()
-    run = simulator.Run(config, start=now - round(config.days * clock.DAY))
-    site = run.advance(now)
+    history = round(config.days * clock.DAY)
+    if not serve:
+        run = simulator.Run(config, start=now - history)
+        return _loop(workspace, run.advance(now), folder, json)
+    run = living.open_site(workspace, config, port)
+    with run.as_clock():
+        _loop(workspace, run.advance(run.now + history), folder, json)
+    return living.serve(workspace, run, port, is_quiet=json)
+
+
+def _loop(workspace: Workspace, site: Simulation, folder: Path, json: bool) -> None:
+    from nextwatch import serving, training
+    from nextwatch.store.ingest import import_rows
+
     import_rows(workspace, "videos", site.videos)
     import_rows(workspace, "users", site.users)
     import_rows(workspace, "events", site.events)
@@ -73,10 +85,6 @@ def demo(
         output.say(f"\nTry: nextwatch -C {shlex.quote(str(folder))} recommend {users[0]} -k 3 --explain")
     if report.mismatches:
         raise typer.Exit(1)
-    if serve:
-        from nextwatch.cli import living
-
-        living.serve(workspace, run, port, is_quiet=json)
 
 
 def _true_worth(site: Simulation, systems: dict[str, dict[str, Recommendation]]) -> dict[str, dict[str, float | None]]:

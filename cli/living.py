@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator
 
 from nextwatch.cli import output
-from nextwatch.serving import experiments, http
+from nextwatch.serving import Recommender, experiments, http
 from nextwatch.serving.experiments import Arm
-from nextwatch.simulator import Driver, OverHttp, Run
+from nextwatch.simulator import Driver, InProcess, OverHttp, Run, SiteConfig
 from nextwatch.store import clock
 from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.workspace import Workspace
@@ -22,16 +22,33 @@ logger = logging.getLogger(__name__)
 _CROWD = 150
 _STEP_SECONDS, _AUDIT_SECONDS = 2, 60
 _CHORE_NICENESS = 15
+# The experiment has run for this long when the server opens, so that it has results and `daily` has a day to judge by.
+_LEAD, _LEAD_STEP = 2 * clock.DAY + 3 * clock.HOUR, 3 * clock.HOUR
+# For how many days after its history the site goes on publishing.
+_PUBLISHING_DAYS = 3
 _ARMS = [
     Arm(name="control"),
     Arm(name="diverse", settings={"selection.diversity": 2}),
+    Arm(name="learning", settings={"bayes.updates": True, "bayes.explore": 0.125}),
 ]
-_CHORES = [["check"]]
+_CHORES = [["check"], ["daily"]]
+
+
+class _Learning(InProcess):
+    def refresh(self) -> None:
+        self._recommender.learn()
+
+
+def open_site(workspace: Workspace, config: SiteConfig, port: int) -> Run:
+    """It opens early enough for `config.days` of history before the experiment. A port in use is refused now."""
+    http.listen(workspace, port)[0].close()
+    start = clock.now() - _LEAD - round(config.days * clock.DAY)
+    return Run(config.model_copy(update={"days": config.days + _PUBLISHING_DAYS}), start)
 
 
 def serve(workspace: Workspace, run: Run, port: int, *, is_quiet: bool) -> None:
     """Until Ctrl-C. The workspace has the run's history, and a live model."""
-    experiments.start(workspace, "home-feed", _ARMS)
+    _experiment_until_now(workspace, run)
     run.crowd(_CROWD)
     stopping, threads = threading.Event(), list[threading.Thread]()
 
@@ -49,6 +66,15 @@ def serve(workspace: Workspace, run: Run, port: int, *, is_quiet: bool) -> None:
         stopping.set()
         for thread in threads:
             thread.join()
+
+
+def _experiment_until_now(workspace: Workspace, run: Run) -> None:
+    now = clock.now()
+    logger.info("\nRunning an experiment on the site for %.0f simulated hours", (now - run.now) / clock.HOUR)
+    with run.as_clock():
+        experiments.start(workspace, "home-feed", _ARMS)
+        with Recommender(workspace) as recommender:
+            Driver(run, _Learning(recommender, workspace), step=_LEAD_STEP).advance(now)
 
 
 def _visit(driver: Driver, stopping: threading.Event) -> None:

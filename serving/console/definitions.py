@@ -28,6 +28,7 @@ def describe(definitions: Definitions) -> list[dict[str, Any]]:
             "kind": view.kind,
             "keys": [key.name for key in keys_of(view)],
             "tables": _tables(definitions, view),
+            "is_fitted": any(_is_fitted(definitions.view_of[name]) for name in definitions.needs(view.features)),
             "source": view.source if isinstance(view, TransformView) else None,
             "inputs": [definitions.ref(name) for name in _inputs(view)],
             "features": [
@@ -49,6 +50,10 @@ def _tables(definitions: Definitions, view: View) -> list[str]:
     if isinstance(view, StoredView):
         return [view.table]
     return sorted({table for name in _inputs(view) for table in _tables(definitions, definitions.view_of[name])})
+
+
+def _is_fitted(view: View) -> bool:
+    return isinstance(view, EmbeddingView | DistributionView)
 
 
 def _inputs(view: View) -> list[str]:

@@ -1,7 +1,7 @@
 """Keeping the console's work from crowding out requests."""
 
-import time
 from collections.abc import Callable, Hashable
+from time import monotonic, sleep, thread_time
 from typing import Any
 
 from nextwatch.store import pacing
@@ -20,17 +20,17 @@ class Desk:
 
     def do(self, work: Callable[[], Any], key: Hashable = None) -> Any:
         """It first rests for as long as the last job worked. With a `key`, a recent answer does instead."""
-        self._kept = {known: kept for known, kept in self._kept.items() if kept[0] > time.monotonic()}
+        self._kept = {known: kept for known, kept in self._kept.items() if kept[0] > monotonic()}
         if key in self._kept:
             return self._kept[key][1]
-        time.sleep(max(self._rest_until - time.monotonic(), 0))
+        sleep(max(self._rest_until - monotonic(), 0))
         pacing.put_in_background()
-        began = time.thread_time()
+        began = thread_time()
         try:
             answer = work()
         finally:
-            busy = time.thread_time() - began
-            self._rest_until = time.monotonic() + min(busy, _LONGEST_REST_SECONDS)
+            busy = thread_time() - began
+            self._rest_until = monotonic() + min(busy, _LONGEST_REST_SECONDS)
         if key is not None:
-            self._kept[key] = time.monotonic() + max(_KEPT_TIMES * busy, _KEPT_SECONDS), answer
+            self._kept[key] = monotonic() + max(_KEPT_TIMES * busy, _KEPT_SECONDS), answer
         return answer

@@ -5,6 +5,6 @@ one of the `lanes` to its place in `endpoints`. Reads go on to the recommender, 
 """
 
 from nextwatch.serving.http.app import App
-from nextwatch.serving.http.server import serve
+from nextwatch.serving.http.server import listen, serve
 
-__all__ = ["App", "serve"]
+__all__ = ["App", "listen", "serve"]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from nextwatch.serving import experiments
+from nextwatch.serving import bayes, experiments
 from nextwatch.serving.console import definitions, events, lookup, models, people, requests, status
 from nextwatch.serving.http import schemas
 from nextwatch.serving.http.endpoints import Call, Endpoint
@@ -134,7 +134,7 @@ CONSOLE = [
     _report("distributions", requests.distributions),
     _report("models", models.models),
     _report("runs", partial(runs.recent, count=_RUNS)),
-    _report("posteriors", lambda workspace: []),
+    _report("posteriors", bayes.summaries),
     _report("experiments", _experiments),
     _call("experiment", "read", _Named, _experiment, kept=True),
     _report("rates", requests.rates),

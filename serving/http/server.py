@@ -30,7 +30,7 @@ def serve(
 ) -> None:
     """Until SIGINT or SIGTERM, from the main thread. `announce` gets the URL once calls can be sent there."""
     settings = HttpSettings.of(workspace)
-    listener, is_public = _listen(host, port, Keys(workspace))
+    listener, is_public = listen(workspace, port, host)
     logs.configure()
     with listener, folder.made() as shared, socket.socket(socket.AF_UNIX) as jobs, Supervisor() as supervisor:
         jobs.bind(path := str(shared / folder.SOCKET))
@@ -58,13 +58,13 @@ def serve(
     logger.info("Stopped")
 
 
-def _listen(host: str, port: int, keys: Keys) -> tuple[socket.socket, bool]:
+def listen(workspace: Workspace, port: int, host: str = HOST) -> tuple[socket.socket, bool]:
     """The socket, and whether other machines can reach it."""
     try:
         # Where a name has both kinds of address, IPv4 comes first.
         family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         is_public = not ipaddress.ip_address(address[0]).is_loopback
-        has_keys = any(not key.revoked_at for key in keys.current().values())
+        has_keys = any(not key.revoked_at for key in Keys(workspace).current().values())
         if is_public and not has_keys:
             raise NextwatchError(
                 f"Other machines could call {host}, and there is no API key. Run `nextwatch keys create` first."

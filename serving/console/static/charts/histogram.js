@@ -13,11 +13,13 @@ export function histogram(profile, { name, title, from, height }) {
   const { counts, edges, terms, rows, missing } = profile;
   if (profile.measure === "text") return commonest(profile);
   const [shown, shares] = [formatOf(profile, name), counts.map((count) => count / (rows - missing))];
+  const isWide = edges[0] < edges.at(-1) / 2 && profile.measure !== "time";
+  const rough = (edge) => (!isWide ? shown(edge) : shown === format.duration ? shown(edge, 2) : shown(Number(edge.toPrecision(2))));
   const every = (most) => Math.ceil(counts.length / most);
   const x = {
     ends: [0, counts.length],
     ticks: (most) => (terms.length ? terms.map((_, n) => n + 0.5) : [...edges.keys()]).filter((_, n) => n % every(most) === 0),
-    format: (place) => shown(terms.length ? terms[Math.floor(place)] : edges[place]),
+    format: (place) => (terms.length ? shown(terms[Math.floor(place)]) : rough(edges[place])),
     title,
   };
   const bin = (n) => {

@@ -14,10 +14,11 @@ export const compact = formatter({ notation: "compact", maximumSignificantDigits
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const lift = formatter({ style: "percent", maximumFractionDigits: 1, signDisplay: "exceptZero" });
 export const precise = formatter({ maximumSignificantDigits: 4 });
-export const figure = formatter({ minimumSignificantDigits: 4, maximumSignificantDigits: 4 });
+const [fine, coarse] = [3, 1].map((digits) => formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits }));
 const scientific = formatter({ notation: "scientific", maximumSignificantDigits: 2 });
 
 export const number = (value) => (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e15) ? scientific : compact)(value);
+export const figure = (value) => (Math.abs(value) < 10 ? fine : coarse)(value);
 export const factor = (value) => `×${value.toFixed(value < 10 ? 2 : 1)}`;
 export const plural = (n, noun, nouns = `${noun}s`) => `${count(n)} ${n === 1 ? noun : nouns}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");

@@ -14,8 +14,8 @@ export const kindOf = (view) => KINDS[view.kind] + (view.keys.length ? ` by ${vi
 
 /** When its sources were last written to. A fitted view changes with the live model. */
 export function freshness(view, status) {
-  if (view.kind === "context") return "with each request";
   if (view.tables.length) return ["updated ", ago(Math.max(...view.tables.map((table) => status.written_at[table] ?? 0)) || null)];
+  if (!view.is_fitted) return "with each request";
   return status.live ? ["fitted ", ago(status.live.created_at)] : "not fitted yet";
 }
 

@@ -23,6 +23,7 @@ function draw(ref, { views, status, served, check }) {
   const own = view?.features.find(({ name }) => name === bare(ref));
   if (!own) return h("div.card", empty("search", "There is no such feature", "It may have been renamed or removed."));
   const inputs = view.inputs.map((input) => h("a.mono", { href: link("features", { name: input }) }, bare(input)));
+  const source = view.source?.replaceAll("\ndef ", "\n\ndef ").trim() ?? own.definition;
   const about = facts([
     ["Kind", kindOf(view)],
     ["Type", h("code", own.dtype)],
@@ -31,11 +32,11 @@ function draw(ref, { views, status, served, check }) {
     inputs.length > 0 && ["Inputs", h("span.chips", inputs)],
   ]);
   return [
-    card({ title: "Definition" }, h("div.split.wide-first", h("pre", { tabindex: 0 }, view.source?.replaceAll("\ndef ", "\n\ndef ").trim() ?? own.definition), about)),
+    card({ title: "Definition" }, h("pre", { tabindex: 0 }, source), h("div.inline.plain", about)),
     h(
       "div.split",
       card(
-        { title: "As served", note: served && `In the last ${plural(served.requests, "request")}, for the videos that were returned` },
+        { title: "As served", note: served && `In the last ${plural(served.requests, "request")}. Only the videos that were returned count.` },
         values(served?.profiles[ref], ref) ?? empty("traffic", "Not served yet", served ? "The model that answers does not read it directly." : "No request has been logged."),
       ),
       card(

@@ -10,6 +10,7 @@ import { titleOf } from "./measures.js";
 
 const TABLES = {
   next_watch: "How high the video that a user watched next was placed",
+  clicks: "How well each impression's click was predicted",
   watch_time: "How well each impression's watch time was predicted",
 };
 

@@ -70,7 +70,7 @@ function effects({ items, reasons: { are_logarithms: isLog, typical, groups, med
 }
 
 function described([ref, ...related], item, medians) {
-  if (!ref) return { name: "Match with this user", detail: "the retriever's score, and the video's id" };
+  if (!ref) return { name: "Match with this user", detail: "retrieval score and video id" };
   const median = medians[ref] == null ? "" : ` · median ${featureValue(ref, medians[ref])}`;
   const more = related.length > 0 && h("span.related", { title: related.map(bare).join("\n") }, ` +${related.length}`);
   return { name: [featureLink(ref), more], detail: [h("bdi", featureValue(ref, item.features[ref])), median] };

@@ -8,9 +8,8 @@ import { icon } from "../../lib/icons.js";
 import { panel } from "../../lib/panel.js";
 import { command, empty } from "../../lib/parts.js";
 import { link } from "../../lib/route.js";
-import { hue } from "./video.js";
 
-const KINDS = { busiest: "Most active", latest: "Seen last", quietest: "Least active" };
+const KINDS = { busiest: "Most active lately", latest: "Seen last", quietest: "Least active lately" };
 
 export function search(label, hint) {
   const input = h("input", { type: "text", "aria-label": label, placeholder: label, autocomplete: "off", spellcheck: "false" });
@@ -22,6 +21,7 @@ export function search(label, hint) {
   return h("form.search", { role: "search", onsubmit }, icon("search"), input, hint);
 }
 
+const hue = (id) => [...id].reduce((sum, character) => (sum * 131 + 47 * character.codePointAt(0)) % 359, 7);
 export const avatar = (id) => h("span.avatar", { style: { "--hue": hue(id) }, "aria-hidden": "true" }, icon("users"));
 
 export const suggestions = () =>

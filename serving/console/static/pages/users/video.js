@@ -4,7 +4,13 @@ import { h } from "../../lib/dom.js";
 import { runtime } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 
-export const hue = (text) => [...text].reduce((sum, character) => (sum * 131 + character.codePointAt(0) * 47) % 359, 7);
+const hues = new Map();
+
+/** Each new text turns by the golden angle, which keeps those seen together far apart. */
+function hue(text) {
+  if (!hues.has(text)) hues.set(text, (265 + 137.5 * hues.size) % 360);
+  return hues.get(text);
+}
 
 /** From an answer's list of videos, a function that gives one by its id, even if the catalogue lacks it. */
 export function catalogue(videos) {
