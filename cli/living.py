@@ -31,12 +31,7 @@ _ARMS = [
     Arm(name="diverse", settings={"selection.diversity": 2}),
     Arm(name="learning", settings={"bayes.updates": True, "bayes.explore": 0.125}),
 ]
-_CHORES = [["check"], ["daily"]]
-
-
-class _Learning(InProcess):
-    def refresh(self) -> None:
-        self._recommender.learn()
+_CHORES = [["check"], ["compare", "--ranker", "youtube,lightgbm,lr,fm,dcn"], ["daily"]]
 
 
 def open_site(workspace: Workspace, config: SiteConfig, port: int) -> Run:
@@ -49,11 +44,10 @@ def open_site(workspace: Workspace, config: SiteConfig, port: int) -> Run:
 def serve(workspace: Workspace, run: Run, port: int, *, is_quiet: bool) -> None:
     """Until Ctrl-C. The workspace has the run's history, and a live model."""
     _experiment_until_now(workspace, run)
-    run.crowd(_CROWD)
     stopping, threads = threading.Event(), list[threading.Thread]()
 
     def begin(url: str) -> None:
-        threads.append(threading.Thread(target=_visit, args=(Driver(run, OverHttp(url)), stopping)))
+        threads.append(threading.Thread(target=_visit, args=(run, url, stopping)))
         threads.append(threading.Thread(target=_keep_up, args=(workspace, stopping)))
         for thread in threads:
             thread.start()
@@ -74,19 +68,25 @@ def _experiment_until_now(workspace: Workspace, run: Run) -> None:
     with run.as_clock():
         experiments.start(workspace, "home-feed", _ARMS)
         with Recommender(workspace) as recommender:
-            Driver(run, _Learning(recommender, workspace), step=_LEAD_STEP).advance(now)
+            Driver(run, InProcess(recommender, workspace), step=_LEAD_STEP).advance(now)
 
 
-def _visit(driver: Driver, stopping: threading.Event) -> None:
+def _visit(run: Run, url: str, stopping: threading.Event) -> None:
+    driver, is_crowded = Driver(run, OverHttp(url)), False
     while not stopping.wait(_STEP_SECONDS):
         try:
-            driver.advance(clock.now())
+            # A step ahead, so that an impression is dated after the request that gave it.
+            driver.advance(max(clock.now() + round(_STEP_SECONDS * clock.SECOND), run.now))
         except Unavailable:
             # The server is starting or stopping.
             continue
         except NextwatchError as error:
             logger.warning("The simulated users have left: %s", error)
             return
+        # Only now, or a crowd would have to catch up on the time that the start took.
+        if not is_crowded:
+            run.crowd(_CROWD)
+            is_crowded = True
 
 
 def _keep_up(workspace: Workspace, stopping: threading.Event) -> None:

@@ -82,7 +82,7 @@ function byDay(comparisons, shade, started) {
 }
 
 function armsTable(arms, metrics) {
-  const settings = (arm) => Object.entries(arm.settings).map(([name, value]) => h("code", `${name} = ${JSON.stringify(value)}`));
+  const settings = (arm) => Object.entries(arm.settings).map(([name, value]) => h("code.badge", `${name} = ${JSON.stringify(value)}`));
   const measured = (metric) => (arm) => (arm[metric] ? h("span.caption", h("b", METRICS[metric][1](arm[metric].value)), h("small", range(arm[metric], METRICS[metric][1]))) : NONE);
   const columns = [
     ["Arm", (arm) => [swatch(colour(arms.indexOf(arm))), h("bdi.strong", arm.name)]],

@@ -1,6 +1,6 @@
 // One model's own figures.
 
-import { colour, linear } from "../../charts/scales.js";
+import { colour, linear, logarithmic } from "../../charts/scales.js";
 import { scatter } from "../../charts/scatter.js";
 import { ago } from "../../lib/clock.js";
 import { h } from "../../lib/dom.js";
@@ -34,10 +34,12 @@ export function calibration({ id, card: own, predicts_seconds: isSeconds }) {
   if (!own?.calibration.length) {
     return card({ title }, empty("models", `${id} has no calibration on record`, "It takes a ranker that this release trained, and held-out impressions."));
   }
-  const [bins, subject] = [own.calibration, isSeconds ? "seconds an impression" : "click rate"];
+  const [bins, subject] = [own.calibration, isSeconds ? "seconds per impression" : "click rate"];
   const format = isSeconds ? compact : percent;
-  const values = bins.flatMap(({ predicted, actual }) => [predicted, actual.value, actual.high]);
-  const [x, y] = ["Predicted", "Actual"].map((side) => linear(values, { zero: true, format, title: `${side} ${subject}` }));
+  const values = bins.flatMap(({ predicted, actual }) => [predicted, actual.value, actual.low, actual.high]).filter(Number.isFinite);
+  // Watch times span orders of magnitude, and a linear axis would heap most groups in its corner.
+  const scale = Math.min(...values) > 0 && Math.max(...values) > 20 * Math.min(...values) ? logarithmic : linear;
+  const [x, y] = ["Predicted", "Actual"].map((side) => scale(values, { zero: true, format, title: `${side} ${subject}` }));
   const dots = bins.map(({ rows, predicted, actual }) => ({
     ...actual,
     x: predicted,

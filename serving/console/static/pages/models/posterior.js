@@ -3,7 +3,7 @@
 import { interval, reachOf } from "../../charts/interval.js";
 import { ago } from "../../lib/clock.js";
 import { h } from "../../lib/dom.js";
-import { count, factor, percent, range } from "../../lib/format.js";
+import { count, factor, figure, percent, range } from "../../lib/format.js";
 import { card, command, empty, facts, table } from "../../lib/parts.js";
 
 const title = "Online learning";
@@ -14,12 +14,12 @@ export function posterior(summaries) {
   return card({ title }, empty("traffic", "Nothing is being learned online", why, command("updates = true")));
 }
 
-function one({ model, version, updated_at, impressions, open_share, level, uncertainty, rising, falling }) {
+function one({ model, updated_at, impressions, open_share, level, uncertainty, rising, falling }) {
   const figures = facts([
     ["Impressions learned from", count(impressions)],
-    ["Still to be reported", percent(open_share)],
-    ["Watched ÷ predicted", level == null ? "–" : level.toFixed(2)],
-    ["Uncertainty", uncertainty == null ? "–" : `±${percent(Math.expm1(uncertainty))}`],
+    ["Watch time still to arrive", percent(open_share)],
+    ["Corrected ÷ trained", figure(level)],
+    ["Uncertainty", `±${percent(Math.expm1(uncertainty))}`],
   ]);
   const moved = [...rising.slice(0, 5), ...falling.slice(0, 5).reverse()];
   const logged = ({ factor, low, high }) => ({ value: Math.log(factor), low: Math.log(low), high: Math.log(high) });
@@ -30,6 +30,6 @@ function one({ model, version, updated_at, impressions, open_share, level, uncer
     ["Factor", (row) => h("b", factor(row.factor)), "number"],
     ["Interval", (row) => range(row, factor), "number"],
   ];
-  const note = [`Version ${version} of the posterior over ${model}, updated `, ago(updated_at)];
+  const note = [`A posterior over corrections to ${model}, updated `, ago(updated_at)];
   return card({ title, note, flush: true }, h("div.inline", figures), moved.length > 0 && table(columns, moved));
 }

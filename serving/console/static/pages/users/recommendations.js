@@ -5,7 +5,7 @@ import { duration, number } from "../../lib/format.js";
 import { card, empty } from "../../lib/parts.js";
 import { remember } from "../../lib/route.js";
 import { reasons, source } from "./reasons.js";
-import { caption, catalogue, poster, titleOf } from "./video.js";
+import { catalogue, details, poster, titleOf } from "./video.js";
 
 export function recommendations(answer, chosenId) {
   const { items } = answer;
@@ -36,8 +36,11 @@ export function recommendations(answer, chosenId) {
       { onclick },
       h("span.rank", place + 1),
       poster(own),
-      caption(titleOf(own), own.channel_id, own.language, own.tags?.[0]),
-      h("span.score", h("b", isSeconds ? duration(item.expected_watch_seconds, 2) : number(item.score)), h("span", item.sources.map(source))),
+      h(
+        "span.lines",
+        h("span", h("bdi", { title: titleOf(own) }, titleOf(own)), h("b", isSeconds ? duration(item.expected_watch_seconds, 2) : number(item.score))),
+        h("span", details(own.channel_id, own.language, own.tags?.[0]), h("span", item.sources.map(source))),
+      ),
     );
   });
 

@@ -32,5 +32,5 @@ export function poster(video, watchedSeconds) {
   );
 }
 
-export const caption = (title, ...details) =>
-  h("span.caption", h("bdi", { title }, title), h("small", details.filter(Boolean).flatMap((detail, n) => [n > 0 && " · ", h("bdi", detail)])));
+export const details = (...parts) => h("small", parts.filter(Boolean).flatMap((part, n) => [n > 0 && " · ", h("bdi", part)]));
+export const caption = (title, ...parts) => h("span.caption", h("bdi", { title }, title), details(...parts));
