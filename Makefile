@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[content,dev,postgres,redis,word2vec]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[content,dev,postgres,ray,redis,word2vec]'
 	touch $@
 
 demo: install

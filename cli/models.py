@@ -28,10 +28,11 @@ def train(
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")] = None,
     set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting.")] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Replace the live model.")] = False,
+    engine: options.Engine = None,
     json: options.Json = False,
 ) -> None:
     """Fit, evaluate and register a model. The first one goes live."""
-    workspace, end = options.workspace(context), options.moment("--until", until)
+    workspace, end = options.workspace(context, engine), options.moment("--until", until)
     settings = assigned(set_)
     settings |= {key: name for key, name in (("retriever.name", retriever), ("ranker.name", ranker)) if name}
 

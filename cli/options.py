@@ -21,12 +21,13 @@ Maps = Annotated[
 ]
 Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="For times without a zone; else UTC.")]
 DateOrder = Annotated[str | None, typer.Option(metavar="day-first|month-first", help="For 03/04/2024.")]
+Engine = Annotated[str | None, typer.Option(metavar="local|ray", help="Instead of the one in the settings.")]
 
 
-def workspace(context: typer.Context) -> Workspace:
+def workspace(context: typer.Context, engine: Engine = None) -> Workspace:
     from nextwatch.store.workspace import Workspace
 
-    return Workspace(context.obj)
+    return Workspace(context.obj, engine=engine)
 
 
 def reading(format: Format, maps: Maps, timezone: Timezone, date_order: DateOrder) -> ImportOptions:

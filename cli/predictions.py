@@ -118,6 +118,7 @@ def score(
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
     model: Annotated[str | None, typer.Option(metavar="ID", help="Instead of the live one.")] = None,
+    engine: options.Engine = None,
     json: options.Json = False,
 ) -> None:
     """Score each row as of its own time, in input order."""
@@ -126,7 +127,7 @@ def score(
 
     export.check(out)
     reading = options.reading(format, maps, timezone, date_order)
-    scored = serving.score(options.workspace(context), file, reading, model)
+    scored = serving.score(options.workspace(context, engine), file, reading, model)
     export.write(scored, out)
     if json:
         return output.as_json({"rows": len(scored), "out": out})

@@ -10,12 +10,12 @@ import typer
 from nextwatch.cli import options, output
 
 
-def rebuild(context: typer.Context, json: options.Json = False) -> None:
+def rebuild(context: typer.Context, engine: options.Engine = None, json: options.Json = False) -> None:
     """Recreate all derived state from the log."""
     from nextwatch.serving.bayes import learning
     from nextwatch.store.feature_store import FeatureStore
 
-    workspace = options.workspace(context)
+    workspace = options.workspace(context, engine)
     workspace.log.tidy()
     FeatureStore(workspace).materialize(rebuild=True)
     posteriors = learning.rebuild(workspace)

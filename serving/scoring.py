@@ -18,8 +18,6 @@ from nextwatch.store.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
-_CHUNK_ROWS = 500_000
-
 
 def score(
     workspace: Workspace,
@@ -37,21 +35,19 @@ def score(
         table, given = read_pairs_and_cells(db, rows, options or ImportOptions())
     position, now = workspace.log.head(), clock.now()
 
+    videos = columns.texts_from_arrow(table["video_id"])
+    pairs: columns.Columns = {
+        **live.context({name: table[name] for name in table.column_names}),
+        "user_id": columns.texts_from_arrow(table["user_id"]),
+        "video_id": videos,
+        REQUEST_TIME: columns.times(table["timestamp"].cast(pa.int64()).fill_null(now).to_numpy()),
+    }
     scores, expected = np.empty((2, len(table)))
-    for start in range(0, len(table), _CHUNK_ROWS):
-        chunk = table.slice(start, _CHUNK_ROWS)
-        videos = columns.texts_from_arrow(chunk["video_id"])
-        pairs: columns.Columns = {
-            **live.context({name: chunk[name] for name in chunk.column_names}),
-            "user_id": columns.texts_from_arrow(chunk["user_id"]),
-            "video_id": videos,
-            REQUEST_TIME: columns.times(chunk["timestamp"].cast(pa.int64()).fill_null(now).to_numpy()),
-        }
-        features = store.join(live.plan, pairs, live.bundle.fit, position)
-        users = live.bundle.retriever.user_vectors(features, len(chunk))
-        predicted, place = live.predict(features, users, videos), slice(start, start + len(chunk))
+    for place, features in store.join_blocks(live.plan, pairs, live.bundle.fit, position):
+        users = live.bundle.retriever.user_vectors(features, place.stop - place.start)
+        predicted = live.predict(features, users, videos[place])
         scores[place], expected[place] = predicted.score, predicted.expected
-        logger.info("Scored %s of %s rows", f"{start + len(chunk):,}", f"{len(table):,}")
+        logger.info("Scored %s of %s rows", f"{place.stop:,}", f"{len(table):,}")
 
     seconds = pa.array(expected) if live.bundle.manifest.predicts_seconds else pa.nulls(len(table), pa.float64())
     taken = {name.lower() for name in given.column_names}

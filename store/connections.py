@@ -1,4 +1,4 @@
-"""The `[store]` section of the settings: where the metadata and the online state are kept."""
+"""The `[store]` section of the settings: where the metadata and the online state are kept, and what does the work."""
 
 import os
 import uuid
@@ -10,12 +10,13 @@ from typing import Any, Self
 import sqlalchemy as sa
 from pydantic import Field
 
-from nextwatch.store import files, metadata
+from nextwatch.store import duck, files, metadata
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.definitions import digest
 from nextwatch.store.online.embedded import open_embedded
 from nextwatch.store.online.kv import KeyValues
 from nextwatch.store.settings import Settings
+from nextwatch.store.shards import EngineName, Local, RaySettings, Sharding
 
 # These take precedence, so that a password can stay out of the file.
 _VARIABLES = {"database": "NEXTWATCH_DATABASE_URL", "online": "NEXTWATCH_ONLINE_URL"}
@@ -40,6 +41,9 @@ class StoreSettings(Settings):
     write_timeout_seconds: float = Field(10, gt=0)
     # What an import, a join or materializing plans to stay within, by working on disk.
     memory_gb: float = Field(default_factory=_default_memory_gb, ge=0.5)
+    # What joins, materializes and trains.
+    engine: EngineName = "local"
+    ray: RaySettings = RaySettings()
 
     @classmethod
     def with_environment(cls, values: Mapping[str, Any]) -> Self:
@@ -64,6 +68,15 @@ class StoreSettings(Settings):
                         "needs its own. Restore `[store] database`, or give a new workspace an empty database."
                     )
         return database, (data / "id").read_text()
+
+    def open_engine(self, data: Path) -> Sharding:
+        memory = int(self.memory_gb * 1e9)
+        duck.keep_within(duck.Limits(memory // 2, data))
+        if self.engine == "local":
+            return Sharding(Local(), memory, data)
+        from nextwatch.store.shards.cluster import Ray
+
+        return Sharding(Ray(self.ray, data, memory), memory, data)
 
     def open_online(self, data: Path, workspace_id: str) -> KeyValues:
         if self.online is None:

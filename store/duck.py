@@ -29,6 +29,7 @@ class Limits(NamedTuple):
 
     memory: int
     parent: Path
+    threads: int | None = None
 
 
 class _Database:
@@ -48,7 +49,7 @@ class _Database:
         cursor = self._root.cursor()
         cursor.execute("SET enable_progress_bar = false")
         if (limits := self.limits) and limits != self._applied:
-            threads = min(self._threads, max(limits.memory // _BYTES_A_THREAD, 1))
+            threads = min(limits.threads or self._threads, self._threads, max(limits.memory // _BYTES_A_THREAD, 1))
             cursor.execute(f"SET GLOBAL memory_limit = '{limits.memory}B'; SET GLOBAL threads = {threads}")
             self._spill_in(cursor, limits.parent)
             self._applied = limits

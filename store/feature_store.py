@@ -1,6 +1,6 @@
 """A workspace's features, by either path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -11,8 +11,8 @@ from nextwatch.store.features.columns import REQUEST_TIME, Columns
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.history import History
-from nextwatch.store.features.offline import OfflineReader
 from nextwatch.store.features.plan import Plan
+from nextwatch.store.features.sharded import Block, ShardedReader, gather_blocks
 from nextwatch.store.ingest.view_files import load_view_files
 from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.online.snapshot import Snapshot
@@ -49,13 +49,18 @@ class FeatureStore:
 
     def gather(self, plan: Plan, rows: Columns, position: int | None = None) -> Columns:
         """The first half of the offline join, on the log up to `position`, or on all of it."""
-        log = self.workspace.log
         with duck.connect() as db:
-            return plan.gather(rows, OfflineReader(History(db, log, log.head() if position is None else position)))
+            return plan.gather(rows, ShardedReader(self._history(db, position), self.workspace.sharding))
 
     def join(self, plan: Plan, rows: Columns, fit: Fit, position: int | None = None) -> Columns:
         """The offline path: each row's features as of its own `event_timestamp`."""
         return plan.derive(self.gather(plan, rows, position), fit)
+
+    def join_blocks(self, plan: Plan, rows: Columns, fit: Fit, position: int | None = None) -> Iterator[Block]:
+        """As `join`, for results too large for memory: one slice of the rows after another. It reads the log once."""
+        with duck.connect() as db:
+            for place, gathered in gather_blocks(self._history(db, position), self.workspace.sharding, plan, rows):
+                yield place, plan.derive(gathered, fit)
 
     def look_up(self, snapshot: Snapshot, plan: Plan, rows: Columns, fit: Fit) -> Columns:
         """The online path. Rows that the current state cannot answer for go through the join."""
@@ -63,6 +68,10 @@ class FeatureStore:
         if len(at) and at[0] > snapshot.head.horizon and (len(at) == 1 or (at == at[0]).all()):
             return plan.run(rows, snapshot, fit)
         return self.join(plan, rows, fit, snapshot.head.position)
+
+    def _history(self, db: duck.Connection, position: int | None) -> History:
+        log = self.workspace.log
+        return History(db, log, log.head() if position is None else position)
 
     def _compile_plan(self, version: str, refs: tuple[str, ...]) -> Plan:
         return Plan(registry.load(self.workspace.database, version), refs)

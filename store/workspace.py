@@ -9,7 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from nextwatch.store import duck, locks, scratch
+from nextwatch.store import locks, scratch
 from nextwatch.store.connections import StoreSettings
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log import Log
@@ -40,7 +40,8 @@ _NEW_SETTINGS = """\
 class Workspace:
     """An open workspace. It stores no absolute path, so the folder can be moved or copied."""
 
-    def __init__(self, path: str | Path = ".") -> None:
+    def __init__(self, path: str | Path = ".", *, engine: str | None = None) -> None:
+        """`engine` takes the place of the one in the settings."""
         self.root = Path(path).resolve()
         if not (self.root / SETTINGS_FILE).is_file():
             raise NextwatchError(
@@ -60,8 +61,8 @@ class Workspace:
         # Erasures, backups and changes to the set of models take turns by this one, which live writes do not need.
         # Whoever needs several takes it first, then the compactor's, then the write lock.
         self.upkeep = locks.reentrant(self.data / "upkeep.lock")
-        self.store = StoreSettings.with_environment(self.settings("store"))
-        duck.keep_within(duck.Limits(int(self.store.memory_gb * 1e9) // 2, self.data))
+        self.store = StoreSettings.with_environment(self.settings("store", {"engine": engine} if engine else None))
+        self.sharding = self.store.open_engine(self.data)
         scratch.sweep(self.data)
         self.database, self.id = self.store.open_database(self.data, self.lock)
         self.log = Log(self.data / "log", self.database, self.lock)
@@ -82,7 +83,7 @@ class Workspace:
 
     @cached_property
     def online(self) -> OnlineState:
-        return OnlineState(self.store.open_online(self.data, self.id), self.log)
+        return OnlineState(self.store.open_online(self.data, self.id), self.log, self.sharding)
 
     def scratch(self) -> AbstractContextManager[Path]:
         """A folder for the block's own files, on the workspace's disk. It does not outlast a crash for long."""

@@ -42,7 +42,7 @@ class _Server(uvicorn.Server):
 
 def work(root: Path, listener: socket.socket, writer: str, is_public: bool, lifeline: PipeEnd, held: PipeEnd) -> None:
     """Answer calls until the lifeline is let go. `held` keeps the writer alive for as long as this process is."""
-    server = _Server(configured(App(Workspace(root), partial(submit_to, writer), is_public=is_public)))
+    server = _Server(configured(App(Workspace(root, engine="local"), partial(submit_to, writer), is_public=is_public)))
 
     def stop_when_let_go() -> None:
         wait([lifeline])
@@ -56,7 +56,7 @@ def work(root: Path, listener: socket.socket, writer: str, is_public: bool, life
 def write(root: Path, listener: socket.socket, lifeline: PipeEnd) -> None:
     """Until the supervisor and every worker are gone. It is the last to go, so it removes their folder."""
     os.nice(_WRITER_NICENESS)
-    writer = Writer(workspace := Workspace(root))
+    writer = Writer(workspace := Workspace(root, engine="local"))
     gc.freeze()
     threading.Thread(target=writer.keep_level, daemon=True).start()
     Learning(workspace, ServeSettings.parse(workspace.settings("serve"), "serve.")).start()

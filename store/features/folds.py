@@ -1,9 +1,11 @@
 """The three ways to combine integers that every aggregation is built from.
 
-None depends on the order in which events arrive. Each fold has three faces:
+None depends on the order in which events arrive. Each fold has four faces:
 
 - `sweep`, offline. The requests are sorted by key and time, so that each event is visible to a
   range [first, stop) of them. Events come sorted by key, time and tie.
+- `condense`, offline. Events come sorted by group, time and tie, and those of a group are visible to the same
+  requests. It returns which events to keep and their values, without changing any `sweep`.
 - `read`, online. Each cell belongs to one group, and the cells come in any order.
 - `compact`, online. It shrinks cells, sorted by group, time and tie, without changing any `read`.
 """
@@ -32,6 +34,10 @@ class _PerTile:
     empty: ClassVar[int]
     width: ClassVar[int] = 1
     keeps_events: ClassVar[bool] = False
+
+    def condense(self, group: Ints, value: Ints) -> tuple[Ints, Ints]:
+        starts = np.flatnonzero(run_starts(group))
+        return starts, self.combine.reduceat(value, starts)
 
     def read(self, group: Ints, cells: Cells, groups: int) -> Ints:
         result = np.full(groups, self.empty)
@@ -100,6 +106,10 @@ class Newest:
             place -= seen
             event -= 1
         return result
+
+    def condense(self, group: Ints, value: Ints) -> tuple[Ints, Ints]:
+        kept = np.flatnonzero(self._places(group) >= 0)
+        return kept, value[kept]
 
     def read(self, group: Ints, cells: Cells, groups: int) -> Ints:
         order = np.lexsort((cells["tie"], cells["time"], group))

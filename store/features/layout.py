@@ -32,6 +32,10 @@ class Layout:
             for name, aggregation in self.features.items()
             for fold in aggregation.folds()
         ]
+        self.keeps_events = any(slot.fold.keeps_events for slot in self.slots)
+
+    def is_text(self, feature: str) -> bool:
+        return self.features[feature].gives.startswith("text")
 
     @cached_property
     def expressions(self) -> dict[str, str]:

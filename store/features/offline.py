@@ -15,12 +15,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nextwatch.store.clock import NEVER
-from nextwatch.store.features.aggregations import Part, Window
-from nextwatch.store.features.columns import Column, Columns
+from nextwatch.store.features.aggregations import Aggregation, Window
+from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import StoredView
 from nextwatch.store.features.folds import Ints
 from nextwatch.store.features.history import History
-from nextwatch.store.features.layout import Layout, Slot
+from nextwatch.store.features.layout import Layout
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 
 # A larger join is folded a share of its keys at a time, which takes less memory and keeps to the caches.
@@ -28,9 +28,14 @@ _PART_ROWS = 1_000_000
 
 # (key, time) pairs as complex numbers, which NumPy searches in that order, exactly up to 2**53.
 Points = NDArray[np.complex128]
+Codes = Sequence[NDArray[np.int32]]
+# Features by name, with texts as their codes.
+Folded = Iterator[tuple[str, NDArray[Any]]]
 
 
 class OfflineReader:
+    """It holds all the history of the keys in memory."""
+
     def __init__(self, history: History) -> None:
         self._history = history
 
@@ -46,69 +51,110 @@ class OfflineReader:
         results: dict[str, NDArray[Any]] = {}
         for share in range(shares):
             rows = np.flatnonzero(row_shares == share)
-            rows = rows[at[rows].argsort(kind="stable")]
-            key = _combined([code[rows] for code in codes], sizes)
-            order = _stable_order(key)
-            rows, requests = rows[order], _points(key[order], at[rows[order]])
-            own = events if shares == 1 else events.filter(event_shares == share)
-            key = _combined([own[f"code{number}"].to_numpy() for number in range(len(keys))], sizes)
-            own = own.append_column("key", pa.array(key)).take(_stable_order(key))
-            for name, column in _fold(layout, own, requests, vocabulary):
-                values = column.codes if isinstance(column, Texts) else column
+            order, requests = sort_requests([code[rows] for code in codes], sizes, at[rows])
+            rows = rows[order]
+            own = sort_events(events if shares == 1 else events.filter(event_shares == share), sizes)
+            for name, values in fold(layout, own, requests, vocabulary):
                 if name not in results:
                     results[name] = np.empty((len(at), *values.shape[1:]), values.dtype)
                 results[name][rows] = values
-        is_text = {name: aggregation.gives.startswith("text") for name, aggregation in layout.features.items()}
-        return {name: Texts(values, vocabulary) if is_text[name] else values for name, values in results.items()}
+        return with_texts(layout, results, vocabulary)
 
     def _events(self, layout: Layout, keys: Sequence[Texts]) -> pa.Table:
-        """The history of these keys, with their codes; in time order where a fold needs that."""
+        """The history of these keys; in time order where a fold needs that."""
         db = self._history.db
-        for number, texts in enumerate(keys):
-            codes = np.flatnonzero(np.bincount(texts.codes + 1)[1:]).astype(np.int32)
-            terms = pa.array(texts.vocabulary.decode(codes), pa.string())
-            db.register(f"keys{number}", pa.table({f"key{number}": terms, f"code{number}": codes}))
-        joins = " ".join(f"JOIN keys{number} USING (key{number})" for number in range(len(keys)))
-        in_time = "ORDER BY _happened, _tie" if any(slot.fold.keeps_events for slot in layout.slots) else ""
-        return db.sql(
-            f"""SELECT _happened, _received, _superseded, COLUMNS('^(code|value)')
-                FROM ({layout.select(self._history.rows(layout.view))}) {joins} {in_time}"""
-        ).to_arrow_table()
+        for name, table in key_tables(keys).items():
+            db.register(name, table)
+        in_time = "ORDER BY _happened, _tie" if layout.keeps_events else ""
+        return db.sql(f"{select_events(layout, self._history.rows(layout.view))} {in_time}").to_arrow_table()
 
 
-def _fold(layout: Layout, events: pa.Table, requests: Points, vocabulary: Vocabulary) -> Iterator[tuple[str, Column]]:
-    """Each feature for the sorted requests."""
+def key_tables(keys: Sequence[Texts]) -> dict[str, pa.Table]:
+    """What `select_events` joins to: the distinct texts of each key, with their codes."""
+    tables = {}
+    for number, texts in enumerate(keys):
+        is_asked = np.zeros(len(texts.vocabulary) + 1, bool)
+        is_asked[texts.codes] = True
+        codes = np.flatnonzero(is_asked[:-1]).astype(np.int32)
+        terms = pa.array(texts.vocabulary.decode(codes), pa.string())
+        tables[f"keys{number}"] = pa.table({f"key{number}": terms, f"code{number}": codes})
+    return tables
+
+
+def select_events(layout: Layout, rows: str) -> str:
+    """A query of the `rows` of history that count for the requested keys, with the codes of those."""
+    joins = " ".join(f"JOIN keys{number} USING (key{number})" for number in range(len(layout.view.keys)))
+    times = "_happened, _received, _superseded" + ", _tie" * layout.keeps_events
+    return f"SELECT {times}, COLUMNS('^(code|value)') FROM ({layout.select(rows)}) {joins}"
+
+
+def sort_requests(codes: Codes, sizes: Sequence[int], at: Ints) -> tuple[Ints, Points]:
+    """Their order by key and time, and the requests in it. `sizes` are those of the keys' vocabularies."""
+    order = at.argsort(kind="stable")
+    key = _combined([code[order] for code in codes], sizes)
+    by_key = _stable_order(key)
+    order = order[by_key]
+    return order, points(key[by_key], at[order])
+
+
+def sort_events(events: pa.Table, sizes: Sequence[int]) -> pa.Table:
+    """By their new column `key`, and else as they were."""
+    key = _combined([events[f"code{number}"].to_numpy() for number in range(len(sizes))], sizes)
+    return events.append_column("key", pa.array(key)).take(_stable_order(key))
+
+
+def fold(layout: Layout, events: pa.Table, requests: Points, vocabulary: Vocabulary) -> Folded:
+    """Each feature for the sorted requests, from the sorted events."""
     key, happened, received, superseded = (
         events[name].to_numpy() for name in ("key", "_happened", "_received", "_superseded")
     )
-    first = requests.searchsorted(_points(key, received), "right")
+    first = requests.searchsorted(points(key, received), "right")
 
     @lru_cache(maxsize=4)
     def stops(window: Window | None) -> Ints:
-        last_seen = superseded if window is None else np.minimum(superseded, window.expiry(happened) - 1)
-        return requests.searchsorted(_points(key, np.minimum(last_seen, NEVER)), "right")
+        return requests.searchsorted(points(key, last_seen(window, happened, superseded)), "right")
 
-    parts = zip(layout.slots, layout.parts(events, vocabulary), strict=True)
+    parts = layout.parts(events, vocabulary)
     for name, aggregation in layout.features.items():
         own = list(islice(parts, len(aggregation.folds())))
-        folded, run = _sweep(own, first, stops(aggregation.tiling), len(requests))
-        yield name, aggregation.finish(folded, vocabulary)[run]
+        counted, values = own[0].events, [part.value for part in own]
+        stop = stops(aggregation.tiling)[counted]
+        yield name, sweep(aggregation, first[counted], stop, values, len(requests), vocabulary)
 
 
-def _sweep(parts: list[tuple[Slot, Part]], first: Ints, stop: Ints, requests: int) -> tuple[Ints, Ints]:
-    """Fold once for each run of requests that see the same events. Returns that, and each request's run."""
-    seen = first < stop
-    counted = parts[0][1].events
-    counted = counted[seen[counted]]
+def last_seen(window: Window | None, happened: Ints, superseded: Ints) -> Ints:
+    """The latest time at which a request sees each event."""
+    return np.minimum(superseded, NEVER if window is None else window.expiry(happened) - 1)
+
+
+def sweep(
+    aggregation: Aggregation, first: Ints, stop: Ints, values: Sequence[Ints], requests: int, vocabulary: Vocabulary
+) -> NDArray[Any]:
+    """The feature, from each fold's values. It is computed once for each run of requests that see the same events."""
+    seen = np.flatnonzero(first < stop)
+    first, stop = first[seen], stop[seen]
     changes = np.zeros(requests + 1, bool)
-    changes[first[counted]] = changes[stop[counted]] = changes[0] = changes[-1] = True
+    changes[first] = changes[stop] = changes[0] = changes[-1] = True
     run = np.cumsum(changes) - 1
-    run_first, run_stop = run[first[counted]], run[stop[counted]]
-    folded = [slot.fold.sweep(run_first, run_stop, part.value[seen[part.events]], run[-1]) for slot, part in parts]
-    return folded[0] if len(folded) == 1 else np.hstack(folded), run[:-1]
+    first, stop = run[first], run[stop]
+    folded = [
+        how.sweep(first, stop, value[seen], run[-1]) for how, value in zip(aggregation.folds(), values, strict=True)
+    ]
+    column = aggregation.finish(folded[0] if len(folded) == 1 else np.hstack(folded), vocabulary)
+    return (column.codes if isinstance(column, Texts) else column).take(run[:-1], axis=0)
 
 
-def _combined(codes: Sequence[NDArray[np.int32]], sizes: Sequence[int]) -> Ints:
+def with_texts(layout: Layout, folded: dict[str, NDArray[Any]], vocabulary: Vocabulary) -> Columns:
+    return {name: Texts(values, vocabulary) if layout.is_text(name) else values for name, values in folded.items()}
+
+
+def points(key: Ints, time: Ints) -> Points:
+    pairs = np.empty(len(key), np.complex128)
+    pairs.real, pairs.imag = key, time
+    return pairs
+
+
+def _combined(codes: Codes, sizes: Sequence[int]) -> Ints:
     """One number for each row's keys, which is never negative."""
     key = np.zeros(len(codes[0]), np.int64)
     for code, size in zip(codes, sizes, strict=True):
@@ -122,9 +168,3 @@ def _stable_order(key: Ints) -> Ints:
     for shift in range(16, int(key.max(initial=0)).bit_length(), 16):
         order = order[(key >> shift).astype(np.uint16)[order].argsort(kind="stable")]
     return order
-
-
-def _points(key: Ints, time: Ints) -> Points:
-    points = np.empty(len(key), np.complex128)
-    points.real, points.imag = key, time
-    return points

@@ -46,7 +46,7 @@ class Plan:
         used = [(view, names) for view, names in used if names]
 
         # Catalogue views go first, since the keys that are looked up come from them.
-        self._stored = sorted(
+        self.stored = sorted(
             ((view, names) for view, names in used if isinstance(view, StoredView)),
             key=lambda step: step[0].table not in ID_COLUMN,
         )
@@ -57,7 +57,9 @@ class Plan:
         keys = [key for view, _ in used for key in keys_of(view)]
         self._lookups = {key: definitions.lookup(key) for key in keys if key.table}
         read = {*self.features, *(name for view in self._transforms for name in view.inputs)}
-        self._only_looked_up = set(self._lookups.values()) - read
+        # The stored features that serve as keys of other views.
+        self.looked_up = {feature for feature in self._lookups.values() if feature}
+        self._only_looked_up = self.looked_up - read
 
         self.context: dict[str, DType] = {
             name: view.features[name] for view, names in used if isinstance(view, ContextView) for name in names
@@ -73,7 +75,7 @@ class Plan:
 
     @property
     def stored_views(self) -> list[StoredView]:
-        return [view for view, _ in self._stored]
+        return [view for view, _ in self.stored]
 
     @cached_property
     def by_video(self) -> frozenset[str]:
@@ -87,7 +89,7 @@ class Plan:
 
     @property
     def stored_features(self) -> list[str]:
-        return [name for _, names in self._stored for name in names]
+        return [name for _, names in self.stored for name in names]
 
     def run(self, rows: Columns, reader: Reader, fit: Fit, known: Columns | None = None) -> Columns:
         return self.derive(self.gather(rows, reader, known), fit)
@@ -98,7 +100,7 @@ class Plan:
         if lacking := self.context.keys() - values.keys():
             raise NextwatchError(f"These features need the request value {min(lacking)}. Add it to the request.")
         at = np.asarray(rows[REQUEST_TIME]).view(np.int64)
-        for view, features in self._stored:
+        for view, features in self.stored:
             if view.keys[0].name not in rows and self._only_looked_up.issuperset(features):
                 continue
             if known and all(name in known for name in features):

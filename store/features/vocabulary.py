@@ -45,6 +45,10 @@ class Vocabulary:
     def __len__(self) -> int:
         return self._size
 
+    def __reduce__(self) -> tuple[type[Vocabulary], tuple[list[str]]]:
+        """How it travels to another process of a cluster."""
+        return Vocabulary, (self.terms(),)
+
     def terms(self, start: int = 0, stop: int | None = None) -> list[str]:
         terms: list[str] = self._terms[: len(self)][start:stop].tolist()
         return terms

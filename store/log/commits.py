@@ -23,6 +23,11 @@ LIVE = ""
 
 _NEWEST = commits.select().order_by(commits.c.position.desc()).limit(1)
 _AFTER = commits.select().where(commits.c.position > sa.bindparam("after")).order_by(commits.c.position)
+_SIZE = sa.select(sa.func.sum(segments.c.rows)).where(
+    segments.c.table_name == sa.bindparam("table"),
+    segments.c.last_position > sa.bindparam("after"),
+    segments.c.undone_at.is_(None),
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,11 @@ class Log:
     def commits(self, after: int = 0) -> list[sa.Row[Any]]:
         with self.database.connect() as connection:
             return list(connection.execute(_AFTER, {"after": after}))
+
+    def size(self, table: Table, after: int = 0) -> int:
+        """How many rows are in the files that have commits after `after`. The inbox has few more."""
+        with self.database.connect() as connection:
+            return int(connection.scalar(_SIZE, {"table": table, "after": after}) or 0)
 
     def imports(self) -> list[sa.Row[Any]]:
         """The commits that can be undone, with `undone_at`, the position of the commit that did so."""

@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from nextwatch.store.clock import MINUTE, NEVER
 from nextwatch.store.features.aggregations import Window
@@ -34,6 +35,7 @@ class ViewCells(Layout):
         is_steady = all(slot.window is None or slot.window.tile >= MINUTE for slot in self.slots)
         self.is_shared = is_steady and len(view.keys) == 1 and view.keys[0].name != "user_id"
         self.is_total = np.array([isinstance(slot.fold, Total) for slot in self.slots])
+        self.holds_text = np.array([self.is_text(slot.feature) for slot in self.slots])
 
         self._windows = np.array([slot.window or (0, 1) for slot in self.slots]).T
 
@@ -99,6 +101,14 @@ class ViewCells(Layout):
             cells["tie"], cells["value"] = tie[part.events] + part.step, part.value
             pieces.append(self._compact_slot(number, owner[part.events], cells, at))
         return owners.vocabulary.terms(), _concatenate(pieces)
+
+    def recode(self, cells: Cells, codes: NDArray[np.int32]) -> None:
+        """Change the cells from the codes of one vocabulary to `codes`, those of the same texts in another."""
+        if len(self.view.keys) == 2:
+            cells["pair"] = codes.take(cells["pair"])
+        if self.holds_text.any():
+            texts = np.flatnonzero(self.holds_text.take(cells["slot"]) & (cells["value"] >= 0))
+            cells["value"][texts] = codes.take(cells["value"][texts])
 
     def compact(self, owner: Ints, cells: Cells, at: int) -> Owned:
         order = np.lexsort((cells["tie"], cells["time"], owner << 32 | cells["pair"], cells["slot"]))

@@ -3,8 +3,8 @@
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import islice, takewhile
 from operator import itemgetter
 from pathlib import Path
@@ -48,6 +48,53 @@ class _Transaction:
             pass
 
 
+class _Draft:
+    """A new file, which no other process reads. Each `put` is a transaction, so none keeps much in memory."""
+
+    def __init__(self, folder: Path, *, sync: bool) -> None:
+        files.remove(folder)
+        folder.mkdir()
+        self.environment = _Handle(folder, sync=sync).environment
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes]:
+        with self.environment.begin() as transaction:
+            return _Transaction(transaction).get(keys)
+
+    def put(self, items: Iterable[tuple[bytes, bytes]], *, append: bool = False) -> None:
+        with self.environment.begin(write=True) as transaction:
+            transaction.cursor().putmulti(items, append=append)
+        # Mapping the file anew lets go of the pages that were read, which would else add up to all of it.
+        self.environment.set_mapsize(_MAP_BYTES)
+
+    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        with self.environment.begin() as transaction:
+            yield from _Transaction(transaction).items(prefix)
+
+
+class _Writing:
+    """A state built from nothing goes to a draft, and any other change to one transaction."""
+
+    def __init__(self, transaction: _Transaction, start_draft: Callable[[], _Draft]) -> None:
+        self._target: _Transaction | _Draft = transaction
+        self._start_draft = start_draft
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes]:
+        return self._target.get(keys)
+
+    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
+        self._target.put(items)
+
+    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        return self._target.items(prefix)
+
+    def drop(self, prefix: bytes) -> None:
+        if prefix:
+            assert isinstance(self._target, _Transaction)
+            self._target.drop(prefix)
+        else:
+            self._target = self._start_draft()
+
+
 class _Handle:
     def __init__(self, folder: Path, *, sync: bool) -> None:
         if not (readers := folder / "lock.mdb").exists():
@@ -77,33 +124,38 @@ class Lmdb:
             yield _Transaction(transaction)
 
     @contextmanager
-    def writing(self) -> Iterator[_Transaction]:
-        with _explained():
+    def writing(self) -> Iterator[_Writing]:
+        with _explained(), ExitStack() as drafting:
             environment = self._environment()
             # A reader that was killed would otherwise keep old pages from being used again.
             environment.reader_check()
             with environment.begin(write=True) as transaction:
-                yield _Transaction(transaction)
+                yield _Writing(_Transaction(transaction), lambda: drafting.enter_context(self._replacing()))
 
     def scrub(self) -> None:
         """Into a new file, key by key: even LMDB's compacting copy keeps deleted keys in its inner pages."""
-        draft, old = self._folder / "draft", self._folder.with_name("old")
+        with _explained():
+            self._environment()
+            with self._replacing() as copy, self.reading() as source:
+                items = filter(itemgetter(1), source.items(b""))
+                while chunk := list(islice(items, _COPIED_TOGETHER)):
+                    copy.put(chunk, append=True)
+
+    @contextmanager
+    def _replacing(self) -> Iterator[_Draft]:
+        """When the block ends, the draft is the store. Reads that have begun go on in the old file."""
+        folder, old = self._folder / "draft", self._folder.with_name("old")
         try:
-            with self.reading() as source:
-                files.remove(draft)
-                draft.mkdir()
-                with _Handle(draft, sync=self._sync).environment as copy:
-                    items = filter(itemgetter(1), source.items(b""))
-                    while chunk := list(islice(items, _COPIED_TOGETHER)):
-                        with copy.begin(write=True) as transaction:
-                            transaction.cursor().putmulti(chunk, append=True)
+            draft = _Draft(folder, sync=self._sync)
+            with draft.environment:
+                yield draft
             with locks.plain(self._swapping):
                 files.remove(old)
                 self._folder.rename(old)
-                (old / draft.name).rename(self._folder)
+                (old / folder.name).rename(self._folder)
         finally:
-            for folder in (draft, old):
-                shutil.rmtree(folder, ignore_errors=True)
+            for left in (folder, old):
+                shutil.rmtree(left, ignore_errors=True)
 
     def _environment(self) -> lmdb.Environment:
         """Of the file that is there now, which another process may have replaced."""

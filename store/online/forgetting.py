@@ -53,14 +53,13 @@ def _blank(vocabulary: Vocabulary, codes: NDArray[np.integer]) -> None:
 
 
 def _in_cells(kv: Write, view: ViewCells) -> Iterator[NDArray[np.integer]]:
-    is_text = np.array([view.features[slot.feature].reads.startswith("text") for slot in view.slots])
     is_pair = len(view.view.keys) == 2
-    if not (is_text.any() or is_pair):
+    if not (view.holds_text.any() or is_pair):
         return
     items = kv.items(view.prefix.encode())
     while chunk := dict(islice(items, _KEYS_TOGETHER)):
         cells = unpack(list(chunk.values()))[1]
-        yield np.unique(cells["value"][is_text[cells["slot"]]])
+        yield np.unique(cells["value"][view.holds_text[cells["slot"]]])
         if is_pair:
             yield np.unique(cells["pair"])
 

@@ -8,31 +8,37 @@ import numpy as np
 import pyarrow as pa
 
 from nextwatch.store import duck
-from nextwatch.store.clock import NEVER
 from nextwatch.store.features.definitions import Key
 from nextwatch.store.features.folds import CELL
 from nextwatch.store.features.history import PLAYBACK, History, with_columns
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.log import LIVE, Log
+from nextwatch.store.online import building
+from nextwatch.store.online.building import Batch, current, event_columns
 from nextwatch.store.online.cells import Owned, ViewCells, pack, unpack
 from nextwatch.store.online.head import Head, change_record, term_records
 from nextwatch.store.online.kv import Write
 from nextwatch.store.online.memo import Memo
+from nextwatch.store.shards import Sharding
 from nextwatch.store.tables import ID_COLUMN
 
-_BATCH_ROWS, _FEW_ROWS = 500_000, 20_000
+_FEW_ROWS = 20_000
+# An update is one transaction, which has to fit in memory. A build from nothing does not.
+_MANY_ROWS, _MUCH_OF_THE_LOG = 5_000_000, 1 / 4
 _NEVER_COMPACTED_BELOW = 16 * CELL.itemsize
 
 
 def commits_since(log: Log, head: Head) -> list[Any] | None:
-    """None if the state cannot advance, but must be built again: an import was undone, or this is another log."""
+    """None if the state must be built again: an import was undone or is much of the log, or this is another log."""
     commits = log.commits(after=head.position - 1)
     if head.position and (not commits or commits.pop(0).committed_at != head.stamp):
+        return None
+    if (rows := sum(commit.rows for commit in commits)) > _MANY_ROWS and rows > log.size("events") * _MUCH_OF_THE_LOG:
         return None
     return commits if all(commit.rows for commit in commits) else None
 
 
-def advance(kv: Write, head: Head, memo: Memo, log: Log, commits: Sequence[Any]) -> None:
+def advance(kv: Write, head: Head, memo: Memo, log: Log, commits: Sequence[Any], sharding: Sharding) -> None:
     """Build the views that are new, and give the others the commits after `head`. `memo` has the views to be."""
     position, stamp = (commits[-1].position, commits[-1].committed_at) if commits else (head.position, head.stamp)
     horizon = max([head.horizon, *(commit.last_received for commit in commits)])
@@ -41,12 +47,12 @@ def advance(kv: Write, head: Head, memo: Memo, log: Log, commits: Sequence[Any])
         kv.drop(prefix.encode())
 
     with duck.connect() as db:
-        update = _Update(kv, vocabulary, History(db, log, position), horizon)
+        update = _Update(kv, vocabulary, History(db, log, position), horizon, sharding)
         kept = [view for view in views if view.prefix in head.prefixes]
         update.apply(kept, History(db, log, head.position), commits)
         for view in views:
             if view not in kept:
-                update.add(view, update.everything(view))
+                update.load(view)
 
     changed = [vocabulary.encode(list(update.changed[view.prefix])) for view in views]
     new = Head(
@@ -64,7 +70,8 @@ def advance(kv: Write, head: Head, memo: Memo, log: Log, commits: Sequence[Any])
 
 
 class _Update:
-    def __init__(self, kv: Write, vocabulary: Vocabulary, history: History, horizon: int) -> None:
+    def __init__(self, kv: Write, vocabulary: Vocabulary, history: History, horizon: int, sharding: Sharding) -> None:
+        self._sharding = sharding
         self._kv = kv
         self._vocabulary = vocabulary
         self._history = history
@@ -72,8 +79,10 @@ class _Update:
         self._horizon = horizon
         self.changed: dict[str, set[str]] = defaultdict(set)
 
-    def everything(self, view: ViewCells) -> str:
-        return view.select(_current(self._history.rows(view.view)))
+    def load(self, view: ViewCells, after: int = 0) -> None:
+        """Add what the commits after `after` alone give, however many rows they have."""
+        for batch in building.of_log(self._history, self._sharding, view, after, self._vocabulary, self._horizon):
+            self._append(view, *batch)
 
     def apply(self, views: Sequence[ViewCells], before: History, commits: Sequence[Any]) -> None:
         """Apply the commits that the log has gained since `before`."""
@@ -95,15 +104,15 @@ class _Update:
         stored = history.scan("events", columns, after=before.position)
         revised = self._revised(before, stored, keys, commits)
         if revised and self._keep("old", with_columns(revised, "events", columns)):
-            self._keep("was", _current(before.events("(FROM old)", keys, few=few)))
-            self._keep("now", _current(history.events(f"(FROM old UNION ALL BY NAME FROM {stored})", keys, few=few)))
+            self._keep("was", current(before.events("(FROM old)", keys, few=few)))
+            self._keep("now", current(history.events(f"(FROM old UNION ALL BY NAME FROM {stored})", keys, few=few)))
             for view in views:
                 self._revise(view, view.select("was"), view.select("now"))
         elif few:
-            self._add_together(views, _current(history.events(stored, keys, few=True)))
+            self._add_together(views, current(history.events(stored, keys, few=True)))
         else:
             for view in views:
-                self.add(view, view.select(_current(history.events(stored, view.view.keys))))
+                self.load(view, before.position)
 
     def _revised(self, before: History, new: str, keys: Sequence[Key], commits: Sequence[Any]) -> str | None:
         """The old events that new rows may revise: a progress report its playback, a catalogue row their channel."""
@@ -130,7 +139,7 @@ class _Update:
         result = duck.table(self._db, f"SELECT {', '.join(structs)} FROM {rows}")
         for view, column in zip(views, result.columns, strict=True):
             if len(counted := column.drop_null()):
-                order = [(name, "ascending") for name in _event_columns(view)]
+                order = [(name, "ascending") for name in event_columns(view)]
                 selected = pa.Table.from_struct_array(counted).sort_by(order)
                 self._append(view, *view.from_events(selected, self._vocabulary, self._horizon))
 
@@ -145,16 +154,15 @@ class _Update:
         if stale:
             self._kv.put((key, b"") for key in view.keys(list(stale)))
             self._db.register("stale", pa.table({"key0": list(stale)}))
-            self.add(view, f"FROM ({self.everything(view)}) SEMI JOIN stale USING (key0)")
+            everything = view.select(current(self._history.rows(view.view)))
+            self.add(view, f"FROM ({everything}) SEMI JOIN stale USING (key0)")
 
     def add(self, view: ViewCells, selected: str) -> None:
         for owners, owned in self._batches(view, selected):
             self._append(view, owners, owned)
 
-    def _batches(self, view: ViewCells, selected: str) -> Iterator[tuple[list[str], Owned]]:
-        ordered = f"FROM ({selected}) ORDER BY {', '.join(_event_columns(view))}"
-        for batch in self._db.sql(ordered).to_arrow_reader(_BATCH_ROWS):
-            yield view.from_events(pa.Table.from_batches([batch]), self._vocabulary, self._horizon)
+    def _batches(self, view: ViewCells, selected: str) -> Iterator[Batch]:
+        return building.of_query(self._db, view, selected, self._vocabulary, self._horizon)
 
     def _append(self, view: ViewCells, owners: list[str], owned: Owned) -> None:
         if view.is_shared:
@@ -180,17 +188,9 @@ class _Update:
         return int(duck.row(self._db, f"CREATE TEMP TABLE {table} AS FROM {rows}")[0])
 
 
-def _current(rows: str) -> str:
-    return f"(FROM {rows} WHERE _superseded = {NEVER})"
-
-
-def _event_columns(view: ViewCells) -> list[str]:
-    return [*(f"key{number}" for number in range(len(view.view.keys))), "_happened", "_tie"]
-
-
 def _difference(view: ViewCells, these: str, those: str) -> str:
     """The values in one result of `select` that another does not have for the same event."""
-    event = ", ".join(_event_columns(view))
+    event = ", ".join(event_columns(view))
     names = [f"value{number}" for number in range(len(view.features))]
     differs = [f"these.{name} IS DISTINCT FROM those.{name}" for name in names]
     values = [f"CASE WHEN {test} THEN these.{name} END AS {name}" for name, test in zip(names, differs, strict=True)]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from nextwatch.store import locks
@@ -17,6 +18,7 @@ from nextwatch.store.online.head import Head, read_head
 from nextwatch.store.online.kv import KeyValues, Read, StateMoved, Write
 from nextwatch.store.online.memo import Memo
 from nextwatch.store.online.snapshot import Snapshot
+from nextwatch.store.shards import Sharding
 
 Result = TypeVar("Result")
 
@@ -26,9 +28,10 @@ _TRIES_BEFORE_LOCKING = 4
 class OnlineState:
     """It is built when first needed. From then on every writer advances it before answering."""
 
-    def __init__(self, kv: KeyValues, log: Log) -> None:
+    def __init__(self, kv: KeyValues, log: Log, sharding: Sharding) -> None:
         self._kv = kv
         self._log = log
+        self._advance_to = partial(materialize.advance, log=log, sharding=sharding)
         self._memo: Memo | None = None
         # The last update that the memo has followed, and how many terms had been forgotten by then.
         self._followed = self._forgotten = 0
@@ -75,7 +78,7 @@ class OnlineState:
                 views = list(memo.views.values())
                 theirs = [view for view in views if view.view.keys[0].name == "user_id"]
                 kv.put((key, b"") for view in theirs for key in view.keys(user_ids))
-                materialize.advance(kv, head, memo, self._log, self._log.commits(after=head.position))
+                self._advance_to(kv, head, memo, commits=self._log.commits(after=head.position))
                 if user_ids:
                     forgetting.forget_unused(kv, views, memo.vocabulary)
         if user_ids:
@@ -103,13 +106,13 @@ class OnlineState:
             commits = None if rebuild or head is None else materialize.commits_since(log, head)
             if head is None or commits is None:
                 kv.drop(b"")
-                materialize.advance(kv, Head(), Memo("", 0, definitions, Vocabulary()), log, log.commits())
+                self._advance_to(kv, Head(), Memo("", 0, definitions, Vocabulary()), commits=log.commits())
             elif not _holds(head, definitions):
                 memo = Memo("", head.update, definitions, Vocabulary())
                 memo.follow(kv, head)
-                materialize.advance(kv, head, memo, log, commits)
+                self._advance_to(kv, head, memo, commits=commits)
             elif commits:
-                materialize.advance(kv, head, self._follow(kv, head), log, commits)
+                self._advance_to(kv, head, self._follow(kv, head), commits=commits)
 
     @contextmanager
     def _writing(self) -> Iterator[Write]:

@@ -25,6 +25,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from reference import Reference
+from sharded import in_shards, whole
 
 from nextwatch.store import clock, duck, metadata
 from nextwatch.store.clock import DAY, HOUR, MINUTE, SECOND
@@ -337,6 +338,18 @@ class StoreMachine(RuleBasedStateMachine):
             for version, features, position, at, served in self.remembered[::3] if self.agrees else ():
                 plan = self.store.plan(registry.load(self.workspace.database, version), features)
                 assert_same(bits(self.store.join(plan, entity_rows([at]), Fit(), position)), served)
+            if self.agrees:
+                self.shards_agree()
+
+    def shards_agree(self):
+        """With so little memory, each user is too large for a shard, and is joined in stretches."""
+        plan = self.store.plan(self.store.definitions(), self.remembered[-1][1])
+        rows = entity_rows([self.now // TILE * TILE - hours * HOUR + hours % 2 for hours in (3, -1, 30, 0, 2, 1)])
+        sharded = in_shards(self.folder, memory=200_000)
+        self.exits.callback(sharded.workspace.database.dispose)
+        assert_same(bits(whole(sharded.join_blocks(plan, rows, Fit()))), bits(self.store.join(plan, rows, Fit())))
+        sharded.materialize(rebuild=True)
+        self.all_three_agree()
 
     def read_identities(self):
         log = self.workspace.log

@@ -12,7 +12,7 @@ from nextwatch.store.features.definitions import Definitions, Key, StoredView
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.ingest import import_rows
-from nextwatch.store.online import head, materialize
+from nextwatch.store.online import building, head, materialize
 from nextwatch.store.workspace import Workspace
 
 FEATURES = {"plays": Count(), "viewers": Last("user_id", n=2)}
@@ -74,7 +74,7 @@ def test_a_reader_follows_a_rebuild_that_numbers_the_terms_anew(store):
 
 
 def test_rows_and_terms_can_span_batches_and_records(store, monkeypatch):
-    monkeypatch.setattr(materialize, "_BATCH_ROWS", 3)
+    monkeypatch.setattr(building, "_BATCH_ROWS", 3)
     monkeypatch.setattr(head, "_TERMS_PER_RECORD", 4)
     assert read(store, "v") == [0, []]
     writer = Workspace(store.workspace.root)

@@ -1,0 +1,73 @@
+"""From many rows of history to cells: sorted whole, or a shard of owners at a time."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from nextwatch.store import duck
+from nextwatch.store.clock import NEVER
+from nextwatch.store.features.columns import texts_from_arrow
+from nextwatch.store.features.history import History
+from nextwatch.store.features.vocabulary import Vocabulary
+from nextwatch.store.online.cells import Owned, ViewCells
+from nextwatch.store.shards import Sharding
+from nextwatch.store.shards.sharding import bytes_of
+from nextwatch.store.shards.shuffle import Shard
+
+logger = logging.getLogger(__name__)
+
+_BATCH_ROWS = 500_000
+
+# Some owners, and cells of theirs.
+Batch = tuple[list[str], Owned]
+
+
+def current(rows: str) -> str:
+    return f"(FROM {rows} WHERE _superseded = {NEVER})"
+
+
+def event_columns(view: ViewCells) -> list[str]:
+    return [*(f"key{number}" for number in range(len(view.view.keys))), "_happened", "_tie"]
+
+
+def of_query(db: duck.Connection, view: ViewCells, selected: str, vocabulary: Vocabulary, at: int) -> Iterator[Batch]:
+    """The cells of a result of `view.select` that count at `at` or later."""
+    ordered = f"FROM ({selected}) ORDER BY {', '.join(event_columns(view))}"
+    for batch in db.sql(ordered).to_arrow_reader(_BATCH_ROWS):
+        yield view.from_events(pa.Table.from_batches([batch]), vocabulary, at)
+
+
+def of_log(
+    history: History, sharding: Sharding, view: ViewCells, after: int, vocabulary: Vocabulary, at: int
+) -> Iterator[Batch]:
+    """As `of_query`, for all the commits after `after`."""
+
+    def select(rows: str) -> str:
+        return f"SELECT * EXCLUDE (_received, _superseded) FROM ({view.select(current(rows))})"
+
+    size = bytes_of(view, history.log.size(view.view.table, after))
+    if not (size and sharding.is_needed(size)):
+        yield from of_query(history.db, view, select(history.rows(view.view, after)), vocabulary, at)
+        return
+    count = sharding.count(size)
+    logger.log(logging.INFO if count > 1 else logging.DEBUG, "Materializing %s in %s shards", view.view.name, count)
+    with sharding.folder() as folder:
+        shards = sharding.split(folder, history, view.view, select, count, by="hash(key0)", after=after)
+        for batches, terms in sharding.engine.run(partial(_of_shard, view, one, at) for one in shards if one.rows):
+            codes = texts_from_arrow(terms, vocabulary).codes
+            for owners, (owner, cells) in batches:
+                # A cluster's results cannot be written to.
+                cells = np.require(cells, requirements="W")
+                view.recode(cells, codes)
+                yield owners, (owner, cells)
+
+
+def _of_shard(view: ViewCells, shard: Shard, at: int) -> tuple[list[Batch], pa.Array]:
+    """Its cells, and the texts that their codes stand for. DuckDB sorts one with a huge owner on disk."""
+    vocabulary = Vocabulary()
+    with duck.connect() as db:
+        db.register("shard", pa.RecordBatchReader.from_batches(shard.schema, shard.batches()))
+        return list(of_query(db, view, "FROM shard", vocabulary, at)), vocabulary.to_arrow()
