@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nextwatch.store.clock import BEGINNING
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.stages import Retriever
+from nextwatch.training import cluster
 from nextwatch.training.cold_start import with_content
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.fitting import describe_inputs
@@ -74,7 +75,7 @@ class RetrievalTrainer:
         learned = data.watches.between(BEGINNING, until) if course.get("by_day") else watches
         counts = np.bincount(learned.texts("video_id").codes_in(videos), minlength=len(videos))
         content = data.describe(videos, until, counts > 0)
-        trained = model.train(replace(task, content=content, **course))
+        trained = cluster.train(model, replace(task, content=content, **course), data.store.workspace.sharding)
         return trained._replace(retriever=with_content(trained.retriever, content, counts))
 
     def _uploaded(self, videos: Vocabulary, at: int) -> NDArray[np.datetime64] | None:

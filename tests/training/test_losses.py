@@ -35,7 +35,8 @@ def test_a_video_that_is_in_a_batch_twice_is_not_its_own_negative(labels, expect
     task = SimpleNamespace(videos=videos, start=None, watched=Watched(sparse.csr_array((2, 3), dtype=np.int64)))
     network = Towers(None, VideoTower(len(videos), 4, None, None), None)
     objective = TwoTowerRetriever(name="two_tower")._objective(network, task, np.random.default_rng(0))
-    step = Step(torch.zeros(2, 5), np.array(labels), np.zeros(2, int), torch.ones(2), np.arange(2), np.arange(2))
+    labels = np.array(labels)
+    step = Step(torch.zeros(2, 5), labels, np.zeros(2, int), torch.ones(2), np.arange(2), np.arange(2), labels)
     assert objective.loss(step).tolist() == pytest.approx([expected] * 2)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.inputs import Batch
-from nextwatch.training import networks
+from nextwatch.training import networks, replicas
 from nextwatch.training.candidates import Watched
 from nextwatch.training.retrievers.base import RetrievalTask
 from nextwatch.training.retrievers.towers import Towers
@@ -48,6 +48,8 @@ class Step:
     weights: Tensor
     window: Rows
     window_users: NDArray[np.int32]
+    # Those of the whole batch, of which this may be one process's part.
+    all_labels: NDArray[np.int32]
 
     def has_watched(self, watched: Watched, videos: Rows) -> NDArray[np.bool_]:
         """Shape (labels, videos). The scorer filters these out, so the network need not learn to."""
@@ -75,12 +77,15 @@ class Examples:
         """One pass, in batches of about `labels`."""
         tower, embed = self._network.users, self._network.videos.embed
         others = {name: tensor for name, tensor in self._batch.items() if name != tower.history}
-        for ends, length, rows, window, place in self._windows.batches(labels, random):
+        number, count = replicas.place()
+        for whole in self._windows.batches(labels, random):
+            ends, length, rows, window, place = whole.part(number, count)
             gaps = None if self._gaps is None else self._gaps[ends, -length:]
             states = tower.encode(self._items[ends, -length:], gaps, embed, every=True)
             encoded = states.flatten(0, 1).index_select(0, torch.from_numpy(window * length + place))
             users = tower.finish(encoded, networks.rows_of(others, torch.from_numpy(rows)), embed, self._ages[rows])
-            yield Step(users, self._labels[rows], self._times[rows], self._weights[rows], window, self._users[ends])
+            weights, all_labels = self._weights[rows] * (number < len(whole.ends)), self._labels[whole.rows]
+            yield Step(users, self._labels[rows], self._times[rows], weights, window, self._users[ends], all_labels)
 
 
 class Validation:

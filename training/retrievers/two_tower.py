@@ -55,8 +55,8 @@ class _InBatchSoftmax(Objective):
 
     def loss(self, step: Step) -> Tensor:
         drawn = self._random.integers(len(self._task.videos), size=self._model.negatives)
-        videos, own = np.unique(np.append(step.labels, drawn).astype(np.intp), return_inverse=True)
-        own = own[: len(step.labels)]
+        videos = np.unique(np.append(step.all_labels, drawn).astype(np.intp))
+        own = videos.searchsorted(step.labels)
         chances = self._frequency.update(self._hashes[videos]) ** self._model.logq
         # A window's other labels are in the batch because of this one, and not by the chance that is corrected for.
         of_window = np.zeros((len(step.window_users), len(videos)), bool)

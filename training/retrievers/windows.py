@@ -29,6 +29,16 @@ class Windowed(NamedTuple):
     window: Rows
     place: Rows
 
+    def part(self, number: int, count: int) -> "Windowed":
+        """Every `count`th window from that one on, or the last if there are too few."""
+        if count == 1:
+            return self
+        number = min(number, len(self.ends) - 1)
+        own = self.window % count == number
+        return Windowed(
+            self.ends[number::count], self.length, self.rows[own], self.window[own] // count, self.place[own]
+        )
+
 
 class Windows:
     def __init__(self, users: NDArray[np.int32], items: NDArray[np.int32], gaps: NDArray[np.float32]) -> None:
