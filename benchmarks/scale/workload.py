@@ -1,0 +1,79 @@
+"""A seeded site of any size, written a day at a time. It grows in users and videos, not in days."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+DAYS, EVENTS_A_USER, EVENTS_A_VIDEO, VIDEOS_A_CHANNEL = 30, 100, 500, 10
+# The shares of all events that one video and one user get on top of their own.
+HUGE_VIDEO, HUGE_USER = 0.10, 0.05
+CLICK_RATE = 0.2
+DAY = 86_400_000_000
+START = np.datetime64("2024-03-01", "us").astype(np.int64)
+LANGUAGES = pa.array(["en", "es", "hi", "pt", "zh"])
+
+
+def write(folder: Path, events: int) -> None:
+    """users.parquet, videos.parquet, and in events/ the impressions with their outcomes."""
+    rng = np.random.default_rng(0)
+    users, videos = _ids("u", events // EVENTS_A_USER), _ids("v", events // EVENTS_A_VIDEO)
+    channels = _ids("c", len(videos) // VIDEOS_A_CHANNEL)
+    (folder / "events").mkdir(parents=True)
+
+    def draw(values: pa.Array, count: int, weights: np.ndarray | None = None) -> pa.Array:
+        shares = _shares(np.ones(len(values)) if weights is None else weights)
+        drawn = np.arange(len(values)).repeat(rng.multinomial(count, shares))
+        return values.take(rng.permutation(drawn))
+
+    profiles = {
+        "user_id": users,
+        "language": draw(LANGUAGES, len(users)),
+        "region": draw(_ids("r", 30), len(users)),
+        "age": rng.integers(16, 70, len(users)),
+        "gender": draw(pa.array(["f", "m"]), len(users)),
+    }
+    catalogue = {
+        "video_id": videos,
+        "channel_id": draw(channels, len(videos), _zipf(len(channels))),
+        "language": draw(LANGUAGES, len(videos)),
+        "duration_seconds": rng.integers(600, 1200, len(videos)),
+        "published_at": _times(START - rng.integers(0, 1000 * DAY, len(videos))),
+        "tags": draw(_ids("tag", 100), len(videos)),
+    }
+    pq.write_table(pa.table(profiles), folder / "users.parquet")
+    pq.write_table(pa.table(catalogue), folder / "videos.parquet")
+
+    activity = _shares(rng.lognormal(sigma=1.0, size=len(users)), HUGE_USER)
+    popularity = _shares(_zipf(len(videos)), HUGE_VIDEO)
+    for day, count in enumerate(np.diff(np.linspace(0, events, DAYS + 1).astype(int))):
+        clicked = rng.random(count) < CLICK_RATE
+        impressions = {
+            "user_id": draw(users, count, activity),
+            "video_id": draw(videos, count, popularity),
+            # No two share a time, so none is a duplicate.
+            "timestamp": _times(START + day * DAY + np.sort(rng.integers(0, DAY - count, count)) + np.arange(count)),
+            "clicked": clicked,
+            "watch_seconds": np.ceil(rng.lognormal(3.5, 1.3, count)).clip(max=600) * clicked,
+            "surface": draw(pa.array(["home", "related"]), count),
+        }
+        pq.write_table(pa.table(impressions), folder / "events" / f"{day:02d}.parquet", use_dictionary=["surface"])
+
+
+def _ids(prefix: str, count: int) -> pa.Array:
+    return pa.array([f"{prefix}{number}" for number in range(count)])
+
+
+def _times(micros: np.ndarray) -> pa.Array:
+    return pa.array(micros, pa.timestamp("us"))
+
+
+def _zipf(count: int) -> np.ndarray:
+    return 1 / (np.arange(count) + 10)
+
+
+def _shares(weights: np.ndarray, first: float = 0) -> np.ndarray:
+    shares = weights / weights.sum() * (1 - first)
+    shares[0] += first
+    return shares
