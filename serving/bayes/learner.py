@@ -102,7 +102,7 @@ class Learner:
         with duck.connect(one_thread=True) as db:
             events = self._store.workspace.log.scan(db, "events", position)
             (end,) = duck.row(db, f"SELECT epoch_us(max(timestamp)) FROM {events} WHERE event = 'impression'")
-        shown = self._new_feedback().read(position, end or self._manifest.until, in_seconds=in_seconds)
+        shown = self._new_feedback().read(position, end or self._manifest.until, in_seconds=in_seconds, delays=True)
         taken = shown.filter(shown["amount"].to_numpy() > 0)
         names = [name for name in self._live.plan.features if name == self._settings.duration]
         features = self._join(self._store.plan(self._live.definitions, names), taken, position) if len(taken) else {}

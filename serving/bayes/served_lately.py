@@ -17,7 +17,7 @@ from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.online.memo import Memo
 from nextwatch.store.workspace import Workspace
 
-_MOST_FILES, _REACH = 5000, 2 * clock.HOUR
+_MOST_FILES, _REACH = 5000, 12 * clock.HOUR
 
 
 class ServedLately:

@@ -23,7 +23,7 @@ class BayesSettings(Settings):
     # The share of a page's slots that are filled by a draw from the posterior.
     explore: float = Field(0, ge=0, le=0.5)
     # What was true this long ago is half true now.
-    half_life_hours: float = Field(48, ge=0.1, le=24 * 90)
+    half_life_hours: float = Field(24, ge=0.1, le=24 * 90)
     hidden: Spread = 0.3
     # Text features of the video, each of whose values gets a correction of its own.
     terms: dict[str, Spread] = _TERMS

@@ -20,7 +20,7 @@ def reader(workspace, **settings):
     def read(at, *rows, in_seconds=True):
         with clock.replaced(lambda: at):
             assert not rows or not import_rows(workspace, "events", list(rows), live=True).errors
-        return feedback.read(workspace.log.head(), at, in_seconds=in_seconds)
+        return feedback.read(workspace.log.head(), at, in_seconds=in_seconds, delays=True)
 
     return read
 
@@ -31,8 +31,8 @@ def test_late_repeated_and_revised_watches_count_once(workspace):
     assert len(read(T + MINUTE, report)) == 0
     assert read(T + 2 * MINUTE, row("impression"))["amount"].to_pylist() == [10]
     (shown,) = read(T + 3 * MINUTE, report, report | {"watch_seconds": 40}).to_pylist()
-    # Ten seconds were heard of after one minute, and thirty after three.
-    assert (shown["amount"], shown["delay"], shown["waited"]) == (40, pytest.approx(2.5 * MINUTE), 3 * MINUTE)
+    # Ten seconds came as soon as they could. Thirty more missed the delivery at two minutes.
+    assert (shown["amount"], shown["delay"], shown["waited"]) == (40, pytest.approx(92.5 * SECOND), 3 * MINUTE)
     assert read(T + HOUR, in_seconds=False)["amount"].to_pylist() == [1]
     assert len(read(T + 30 * DAY)) == 0
 
