@@ -35,6 +35,9 @@ export function duration(seconds, digits = 3) {
   return `${precise(Math.abs(value) < 100 ? Number(value.toPrecision(digits)) : Math.round(value))} ${unit}`;
 }
 
+/** For a column of spans, which reads best in one unit. */
+export const durationsUpTo = (longest) => (seconds) => (longest < 120 ? `${coarse(seconds)} s` : `${coarse(seconds / 60)} min`);
+
 /** As a player shows it. */
 export function runtime(seconds) {
   const whole = Math.round(seconds);

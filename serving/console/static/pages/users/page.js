@@ -4,7 +4,7 @@ import { call } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { bare, featureValue } from "../../lib/format.js";
 import { panel } from "../../lib/panel.js";
-import { badge, card, command, empty, facts, heading, prose } from "../../lib/parts.js";
+import { badge, card, empty, facts, heading, prose } from "../../lib/parts.js";
 import { link } from "../../lib/route.js";
 import { funnel } from "./funnel.js";
 import { history } from "./history.js";
@@ -41,8 +41,17 @@ export function users({ id, video, ...params }) {
     ];
   }
 
-  const instead = ({ status, message }) =>
-    h("div.card.across", empty("models", "No recommendations", prose(message), status === 503 && /No model/.test(message) && command("nextwatch train")));
+  // The fault may be in the context, such as a value that the model cannot do without.
+  async function offerContext() {
+    const declared = (await call("features")).views.filter(({ kind }) => kind === "context").flatMap((view) => view.features);
+    fill(controls, contextForm(id, Object.fromEntries(declared.map(({ name }) => [name, null])), context));
+  }
+
+  function instead({ status, message }) {
+    if (status === 400) offerContext();
+    return h("div.card.across", empty("models", "No recommendations", prose(message)));
+  }
+
   return [heading([avatar(id), h("bdi", id)], about, controls), h("div.user", history(id, look), panel(look, draw, { height: 640, instead }))];
 }
 

@@ -55,7 +55,7 @@ function effects({ items, reasons: { are_logarithms: isLog, typical, groups, med
   const line = ({ name, detail, effect }, n) =>
     h(
       "li",
-      { class: effect < 0 ? "down" : "up" },
+      { class: Math.abs(effect) < slight ? "level" : effect < 0 ? "down" : "up" },
       h("span.caption", h("span", name), detail && h("small", detail)),
       h("span.track", h("span", { style: { left: share(Math.min(...steps[n]) - least), width: share(Math.abs(effect)) } })),
       h("b", isLog ? factor(Math.exp(effect)) : `${effect > 0 ? "+" : ""}${number(effect)}`),

@@ -1,7 +1,7 @@
 // The page that a user would get, beside the reasons for the video that is chosen in it.
 
 import { fill, h } from "../../lib/dom.js";
-import { duration, number } from "../../lib/format.js";
+import { durationsUpTo, number } from "../../lib/format.js";
 import { card, empty } from "../../lib/parts.js";
 import { remember } from "../../lib/route.js";
 import { reasons, source } from "./reasons.js";
@@ -14,6 +14,7 @@ export function recommendations(answer, chosenId) {
   }
   const [video, why] = [catalogue(answer.videos), h("div.why")];
   const isSeconds = items[0].expected_watch_seconds != null;
+  const duration = durationsUpTo(Math.max(...items.map((item) => item.expected_watch_seconds)));
 
   function choose(place) {
     buttons.forEach((button, n) => {
@@ -38,7 +39,7 @@ export function recommendations(answer, chosenId) {
       poster(own),
       h(
         "span.lines",
-        h("span", h("bdi", { title: titleOf(own) }, titleOf(own)), h("b", isSeconds ? duration(item.expected_watch_seconds, 2) : number(item.score))),
+        h("span", h("bdi", { title: titleOf(own) }, titleOf(own)), h("b", isSeconds ? duration(item.expected_watch_seconds) : number(item.score))),
         h("span", details(own.channel_id, own.language, own.tags?.[0]), h("span", item.sources.map(source))),
       ),
     );
