@@ -111,6 +111,7 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
 
     logger.info("Training the retriever on, over everything")
     final = retrieval.finish(first, tuned)
+    ranker = stage.served(data) if stage else None
     if ranker and ranker.co_watch:
         ranker = with_co_watch(ranker, retrieval.watches)
     ranker = ranker and recalibrated(data, ranker, final.retriever)

@@ -63,7 +63,7 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
     chosen = {"retriever": model.model_dump(), "ranker": manifest.settings["ranker"]}
     saved = checkpoint_file(store.workspace, manifest.id, "ranker")
     ranker, weights = earlier.ranker, Checkpoint.load(saved) if saved.exists() else None
-    card, test = manifest.card, None
+    card, test, stage = manifest.card, None, None
     if weights and options.resume_ranker:
         if options.ranker.get("name") in (None, chosen["ranker"]["name"]):
             chosen["ranker"] = chosen["ranker"] | options.ranker
@@ -78,6 +78,7 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
         learned = data.watches.between(BEGINNING, periods.test)
         metrics = evaluation.on_test(data, retrieval.watches, learned, plan, trained.retriever, ranker, test)
     trained = retrieval.resume(model, trained.checkpoint, options.resume_passes, periods.end)
+    ranker = stage.served(data) if stage else ranker
     ranker = ranker and recalibrated(data, ranker, trained.retriever)
     bundle = assemble(data, retrieval.watches, trained.retriever, ranker, chosen, metrics, card)
     of_ranker = manifest.model_dump(include={"predicts_seconds", "usual_context"})

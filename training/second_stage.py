@@ -11,6 +11,7 @@ from nextwatch.training.cards import card_of
 from nextwatch.training.comparison.auto import Auto
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.rankers import RankerModel
+from nextwatch.training.rankers.calibration import with_level
 from nextwatch.training.ranking import LABEL, PeriodSamples, fit_stage, period_samples, ranking_task
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import blended, retrieved_samples
@@ -28,6 +29,14 @@ class SecondStage(NamedTuple):
     weights: Checkpoint | None
     card: Card
     test: Samples
+
+    def served(self, data: Dataset) -> Ranker:
+        """Once the test period has judged the ranker, it can bring its level up to date."""
+        if not (data.has_impressions and self.model.calibrate):
+            return self.ranker
+        return with_level(
+            self.ranker, self.ranker.expected(self.test.columns, len(self.test)), self.test.numbers(LABEL)
+        )
 
 
 def samples_for(

@@ -1,16 +1,14 @@
 """The two workloads: KuaiRand with the shipped features, and a synthetic one with large vocabularies."""
 
-import os
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import torch
+from kuairand import imported
 from workload import CLICKED, RAW, READY, USER, Rows, Workload
 
-from nextwatch.store import applying, clock
+from nextwatch.store import clock
 from nextwatch.store.feature_store import FeatureStore
-from nextwatch.store.ingest import ImportOptions, import_files
 from nextwatch.store.models.inputs import CANDIDATE, FIRST_TERM, RETRIEVAL_SCORE
 from nextwatch.training import samples
 from nextwatch.training.dataset import Dataset
@@ -20,7 +18,6 @@ from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrievers.popular import Popular
 from nextwatch.training.settings import TrainSettings
 
-_FILES = {"events": "log_standard_4_25*", "videos": "video_features_basic_pure.csv", "users": "user_features_pure.csv"}
 _TERMS = {"video": 500_000, "channel": 100_000, "token": 100_000, "tag": 5000, "region": 200, "surface": 8}
 # Each text feature's vocabulary, its items, and whether it is the user's or the request's.
 _TEXTS = {
@@ -37,10 +34,7 @@ _TEXTS = {
 def kuairand() -> Workload:
     """Split by time, with the last 14% of watches for the test."""
     with tempfile.TemporaryDirectory() as scratch:
-        workspace = applying.init(scratch)
-        for table, pattern in _FILES.items():
-            files = list(Path(os.environ["NEXTWATCH_DATA"], "kuairand-pure").glob(pattern))
-            import_files(workspace, table, files, ImportOptions(format="kuairand"))
+        workspace = imported(scratch)
         settings = TrainSettings.parse({"split": {"retriever": 0.05, "test": 0.14}})
         data = Dataset(FeatureStore(workspace), settings, clock.now())
         retrieval, first, plan = RetrievalTrainer(data), Popular(), data.ranking([])

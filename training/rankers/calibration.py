@@ -15,6 +15,8 @@ _TRAINING_ROWS, _HELD_OUT_ROWS = 100_000, 300_000
 # How far the level and the slope are expected to be off, as standard deviations. A few held-out rows then move them
 # little. The training rows can move the level freely.
 _LEVEL, _SLOPE, _FREE, _FIXED = 0.1, 0.1, 10.0, 1e-4
+# How far the level is expected to move between one held-out period and the next.
+_DRIFT = 0.03
 _MOST_STEPS = 30
 
 
@@ -24,6 +26,19 @@ def calibrate(ranker: Ranker, task: RankingTask, steadiness: float) -> Ranker:
     if len(task.validation):
         ranker = _corrected(ranker, task.validation.at_most(_HELD_OUT_ROWS), (_LEVEL, _SLOPE))
     return ranker
+
+
+def with_level(ranker: Ranker, predicted: Floats, actual: Floats) -> Ranker:
+    """Moved towards later held-out rows, for which it has `predicted`. Its segments move with it."""
+    if ranker.spec.heads.kind == "click" or not len(actual):
+        return ranker
+    shift, _ = fit_line("log", np.log(predicted), actual, np.ones(len(actual)), (_DRIFT, _FIXED))
+    spec, *specs = (
+        own.spec.model_copy(update={"offset": own.spec.offset + shift}) for own in (ranker, *ranker.segments)
+    )
+    named = tuple(own.model_copy(update={"ranker": moved}) for own, moved in zip(spec.segments, specs, strict=True))
+    segments = tuple(replace(own, spec=moved) for own, moved in zip(ranker.segments, specs, strict=True))
+    return replace(ranker, spec=spec.model_copy(update={"segments": named}), segments=segments)
 
 
 def _corrected(ranker: Ranker, rows: Labelled, spreads: tuple[float, float]) -> Ranker:
