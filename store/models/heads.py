@@ -114,7 +114,9 @@ class Heads(Spec):
     def prediction(self, logits: Floats, log_expected: Floats, hidden: NDArray[np.float32] | None) -> Prediction:
         expected = np.exp(log_expected, dtype=np.float64)
         chances = {name: sigmoid(self.logit(name, logits, log_expected)) for name in self.chances if name != QUANTILE}
-        score = sum((weight * chances[name] for name, weight in self.weights.items()), expected)
+        score = expected
+        for name, weight in self.weights.items():
+            score = score + weight * chances[name]
         return Prediction(expected, score, chances, hidden)
 
 

@@ -70,7 +70,7 @@ def fit_line(
     terms, prior = np.column_stack([np.ones(len(given)), given - centre]), np.power(spreads, -2.0)
     if spreads[0] < _FREE:
         # Seconds, and rows that stand for several, vary more than counts do. They are that much less evidence.
-        weights /= max(np.sum((weights * (actual - predicted)) ** 2) / (weights @ predicted), 1)
+        weights /= max(float(np.sum((weights * (actual - predicted)) ** 2) / (weights @ predicted)), 1)
 
     moves = np.zeros(2)
     for _ in range(_MOST_STEPS):

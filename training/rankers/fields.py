@@ -56,7 +56,7 @@ class Fields(nn.Module):
     def prepare(self, batch: Tensors) -> Tensors:
         """All that needs no weights. Training does this once for several steps."""
         prepared = {NUMBERS: self.numbers(batch[NUMBERS])} | {name: self._rows(name, batch) for name in self.names}
-        if torch.jit.is_tracing():
+        if torch.onnx.is_in_onnx_export():
             return prepared
         bags = [prepared.pop(name) for name in self._averaged]
         counts = torch.stack([bag.count_nonzero(dim=1) for bag in bags], dim=1)
@@ -65,7 +65,7 @@ class Fields(nn.Module):
     def forward(self, prepared: Tensors) -> Tensor:
         """Shape (text features, rows, width)."""
         rows = prepared[NUMBERS].shape[0]
-        if torch.jit.is_tracing():
+        if torch.onnx.is_in_onnx_export():
             return torch.stack([self.pooled(name, prepared).expand(rows, -1) for name in self.names])
         items, counts = prepared[_ITEMS].flatten(), prepared[_COUNTS].flatten()
         items = items.index_select(0, items.nonzero()[:, 0]).long()

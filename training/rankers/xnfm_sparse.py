@@ -19,7 +19,7 @@ class _Fused(NeuralFM):
     """When served, a feature that is the same for all candidates, such as any of the user's, is squared once."""
 
     def pooled(self, prepared: Tensors) -> tuple[Tensor, Tensor]:
-        if not torch.jit.is_tracing():
+        if not torch.onnx.is_in_onnx_export():
             return super().pooled(prepared)
         vectors = (self.fields.pooled(name, prepared) for name in self.fields.names)
         totals = next(vectors)
