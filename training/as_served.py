@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nextwatch.store import served
-from nextwatch.store.clock import HOUR, MINUTE
+from nextwatch.store.clock import HOUR, MINUTE, NEVER
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns, registry
 from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
@@ -32,8 +32,7 @@ def join(store: FeatureStore, plan: Plan, samples: Samples, fit: Fit, position: 
     A value that was not logged, or was logged under another definition or fit, is computed as of the request's time.
     For a request that was answered with defaults, that is done as they were made: for a user with no history.
     """
-    names = ("user_id", "video_id", REQUEST_TIME, *plan.definitions.request_columns)
-    keys = {name: samples.columns[name] for name in names if name in samples.columns}
+    keys = keys_of(plan, samples)
     if REQUEST not in samples.columns or not plan.features or not samples.numbers(REQUEST).any():
         return store.join(plan, keys, fit, position)
 
@@ -64,6 +63,20 @@ def join(store: FeatureStore, plan: Plan, samples: Samples, fit: Fit, position: 
             column = columns.from_arrow(pa.chunked_array(parts).take(order), plan.definitions.dtype(name))
             features[name] = _padded(column, features[name].shape[1]) if column.ndim == 2 else column
     return {name: features[name] for name in plan.features}
+
+
+def keys_of(plan: Plan, samples: Samples) -> Columns:
+    names = ("user_id", "video_id", REQUEST_TIME, *plan.definitions.request_columns)
+    return {name: samples.columns[name] for name in names if name in samples.columns}
+
+
+def unlogged(store: FeatureStore, samples: Samples) -> int:
+    """How many of the first samples the feature log cannot have."""
+    if not len(samples) or not samples.numbers(REQUEST).any():
+        return len(samples)
+    files = served.files(store.workspace, int(samples.times[0]) - _LATEST, int(samples.times[-1]) + _EARLIEST)
+    first_day = np.datetime64(files[0].parent.name, "us").astype(np.int64) if files else NEVER
+    return int(samples.times.searchsorted(first_day - _EARLIEST))
 
 
 def _padded(lists: Column, width: int) -> Column:

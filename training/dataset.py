@@ -134,7 +134,17 @@ class Dataset:
 
     def with_features(self, plan: Plan, samples: Samples) -> Iterator[Samples]:
         """The samples with their features, in order, a piece at a time."""
-        for piece in spill.pieces(len(samples), self.settings.samples.piece_rows):
+        most = self.settings.samples.piece_rows
+        # Each join reads the whole log, so the rows that need all their features from it share one.
+        if (count := as_served.unlogged(self.store, samples)) > most:
+            keys = as_served.keys_of(plan, samples[:count])
+            for place, features in self.store.join_blocks(plan, keys, self.fit, self.position):
+                block = samples[:count][place] | features
+                yield from (block[piece] for piece in spill.pieces(len(block), most))
+                del block, features
+            if not len(samples := samples[count:]):
+                return
+        for piece in spill.pieces(len(samples), most):
             yield samples[piece] | self.features(plan, samples[piece])
 
 
