@@ -88,7 +88,7 @@ class _Attention(nn.Module):
         forgotten = (nn.functional.softplus(self.item_forgets(normed) + 3 * self.gap_forgets(gaps)) * mask).cumsum(1)
         bias = (forgotten + (1 - mask) * _UNSEEN).transpose(1, 2)[:, :, None]
         if every or self.feed_forward:
-            place = torch.arange(states.shape[1])
+            place = torch.arange(states.shape[1], device=states.device)
             asking, bias = normed, bias + (place > place[:, None]) * _UNSEEN
         else:
             asking, states = normed[:, -1:], states[:, -1:]

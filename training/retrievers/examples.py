@@ -75,16 +75,18 @@ class Examples:
 
     def steps(self, labels: int, random: np.random.Generator) -> Iterator[Step]:
         """One pass, in batches of about `labels`."""
-        tower, embed = self._network.users, self._network.videos.embed
+        network, tower, embed = self._network, self._network.users, self._network.videos.embed
         others = {name: tensor for name, tensor in self._batch.items() if name != tower.history}
         number, count = replicas.place()
         for whole in self._windows.batches(labels, random):
             ends, length, rows, window, place = whole.part(number, count)
-            gaps = None if self._gaps is None else self._gaps[ends, -length:]
-            states = tower.encode(self._items[ends, -length:], gaps, embed, every=True)
-            encoded = states.flatten(0, 1).index_select(0, torch.from_numpy(window * length + place))
-            users = tower.finish(encoded, networks.rows_of(others, torch.from_numpy(rows)), embed, self._ages[rows])
-            weights, all_labels = self._weights[rows] * (number < len(whole.ends)), self._labels[whole.rows]
+            gaps = None if self._gaps is None else network.place(self._gaps[ends, -length:])
+            states = tower.encode(network.place(self._items[ends, -length:]), gaps, embed, every=True)
+            encoded = states.flatten(0, 1).index_select(0, network.place(window * length + place))
+            context = network.place_all(networks.rows_of(others, torch.from_numpy(rows)))
+            users = tower.finish(encoded, context, embed, network.place(self._ages[rows]))
+            weights = network.place(self._weights[rows] * (number < len(whole.ends)))
+            all_labels = self._labels[whole.rows]
             yield Step(users, self._labels[rows], self._times[rows], weights, window, self._users[ends], all_labels)
 
 
@@ -104,8 +106,8 @@ class Validation:
         others, chances = Proposal(task).draw(_VALIDATION_DRAWS, np.random.default_rng(task.seed))
         users = watches.texts("user_id").codes
         watched = task.watched.before(users, np.arange(len(users)), watches.times, others)
-        self._stands_for = torch.from_numpy(~watched & (others != labels[:, None])) / chances
-        self._labels, self._others = torch.from_numpy(labels).long(), torch.from_numpy(others)
+        self._stands_for = network.place(~watched & (others != labels[:, None])) / network.place(chances)
+        self._labels, self._others = network.place(labels).long(), network.place(others)
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -113,7 +115,7 @@ class Validation:
     def __call__(self) -> float:
         ranks = []
         for rows in torch.arange(len(self)).split(_VALIDATION_CHUNK):
-            users = self._network(networks.rows_of(self._batch, rows))
+            users = self._network(self._network.place_all(networks.rows_of(self._batch, rows)))
             times = self._times[rows.numpy()]
             own = self._network.paired_scores(users, times, self._labels[rows])
             others = self._network.scores(users, times, self._others)

@@ -83,6 +83,8 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
         else:
             pretrain(self.pretrain, network, task, batch, shape["embedding"])
 
+        network.to(networks.device())
+
         # Small logs get small batches, and so enough steps.
         size = min(self.batch_size, max(len(watches) // 50, 64))
         objective, a_pass = self._objective(network, task, random), math.ceil(len(watches) / size)

@@ -1,6 +1,7 @@
 """The two halves of a retrieval network. Each gives vectors whose last dimension is for the video's bias."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,13 +39,17 @@ class VideoTower(nn.Module):
             column = torch.cat([torch.zeros(FIRST_TERM), biases])[:, None]
             self.biases = nn.ModuleDict({RETRIEVABLE: nn.Embedding.from_pretrained(column, False, sparse=table.sparse)})
         if content:
-            self.described = networks.tensors(content.batch)
-            self.content = Summed(content.inputs.texts, content.vocabularies, self.described[NUMBERS], width)
+            described = networks.tensors(content.batch)
+            self.content = Summed(content.inputs.texts, content.vocabularies, described[NUMBERS], width)
+            self.described = nn.Module()
+            for name, column in described.items():
+                self.described.register_buffer(f"of_{name}", column, persistent=False)
 
     def embed(self, rows: Tensor) -> Tensor:
         vectors: Tensor = self.ids[RETRIEVABLE](rows)
         if self.content:
-            described = networks.rows_of(self.described, (rows.flatten() - FIRST_TERM).clamp(min=0))
+            every = {name.removeprefix("of_"): column for name, column in self.described.named_buffers()}
+            described = networks.rows_of(every, (rows.flatten() - FIRST_TERM).clamp(min=0))
             vectors = vectors + self.content(described).view_as(vectors)
         return vectors * (rows >= FIRST_TERM)[..., None]
 
@@ -58,15 +63,18 @@ class VideoTower(nn.Module):
 class Freshness(nn.Module):
     """What the days since its upload add to a video's score: a learned curve, and a step for "not yet"."""
 
+    days: Tensor
+
     def __init__(self, uploaded: NDArray[np.datetime64], now: int) -> None:
         super().__init__()
         self.now = now
-        self.days = torch.from_numpy((np.datetime64(now, "us") - uploaded) / np.timedelta64(1, "D")).float()
+        days = (np.datetime64(now, "us") - uploaded) / np.timedelta64(1, "D")
+        self.register_buffer("days", torch.from_numpy(days).float(), persistent=False)
         self.weights = nn.Parameter(torch.tensor([0, 0, -0.5]))
 
     def forward(self, videos: Tensor, times: NDArray[np.int64]) -> Tensor:
         """The arguments broadcast. A video with no upload time is as an old one."""
-        days = self.days[videos].nan_to_num(1e4) - torch.from_numpy((self.now - times) / DAY).float()
+        days = self.days[videos].nan_to_num(1e4) - torch.from_numpy((self.now - times) / DAY).to(self.days)
         age, unpublished = days.clamp(min=0), (days < 0).float()
         day, week, early = _GAIN * self.weights
         return day / (1 + age) + week / (1 + age / 7) + early * unpublished
@@ -74,6 +82,9 @@ class Freshness(nn.Module):
 
 class UserTower(nn.Module):
     """The encoded history, plus what ReLU layers make of it and of the other features."""
+
+    gap_columns: Tensor
+    other_columns: Tensor
 
     def __init__(
         self,
@@ -93,7 +104,8 @@ class UserTower(nn.Module):
         self.other_lists = [name for name in lists if name != self.history]
         names = [name for name, size in inputs.numbers.items() for _ in range(size)]
         is_gap = torch.tensor([name == encoder.gaps for name in names], dtype=torch.bool)
-        self.gap_columns, self.other_columns = (is_gap & encoder.read_gaps).nonzero()[:, 0], (~is_gap).nonzero()[:, 0]
+        self.register_buffer("gap_columns", (is_gap & encoder.read_gaps).nonzero()[:, 0], persistent=False)
+        self.register_buffer("other_columns", (~is_gap).nonzero()[:, 0], persistent=False)
         texts = {name: vocabulary for name, vocabulary in inputs.texts.items() if name not in lists}
         self.context = Summed(texts, vocabularies, numbers[:, self.other_columns], width)
         self.example_age = nn.Parameter(torch.zeros(width))
@@ -106,7 +118,7 @@ class UserTower(nn.Module):
         """The history's items and, if there are any, the gaps before them."""
         numbers = batch[NUMBERS]
         if not self.history:
-            return torch.zeros(numbers.shape[0], 1, dtype=torch.int32), None
+            return numbers.new_zeros((numbers.shape[0], 1), dtype=torch.int32), None
         items = batch[self.history]
         if not len(self.gap_columns):
             return items, None
@@ -115,7 +127,7 @@ class UserTower(nn.Module):
                 f"{self.history} is longer than its list of time gaps. Give both the same n in feature_repo/, "
                 "or train with `--set retriever.encoder.read_gaps=false`."
             )
-        return items, numbers.index_select(1, self.gap_columns)[:, -items.shape[1] :]
+        return items, numbers.index_select(1, self.gap_columns.to(numbers.device))[:, -items.shape[1] :]
 
     def encode(self, items: Tensor, gaps: Tensor | None, embed: Embed, *, every: bool = False) -> Tensor:
         vectors = embed(items)
@@ -148,6 +160,13 @@ class Towers(nn.Module):
     def forward(self, batch: Tensors) -> Tensor:
         return self.users(batch, self.videos.embed)
 
+    def place(self, values: Tensor | NDArray[Any]) -> Tensor:
+        """Where the network is, which may be a GPU. The samples stay in main memory."""
+        return torch.as_tensor(values, device=self.videos.ids[RETRIEVABLE].get_parameter("weight").device)
+
+    def place_all(self, batch: Tensors) -> Tensors:
+        return {name: self.place(tensor) for name, tensor in batch.items()}
+
     def scores(self, users: Tensor, times: NDArray[np.int64], videos: Tensor) -> Tensor:
         """Shape (users, videos)."""
         scores = users @ self.videos(videos).T
@@ -161,7 +180,7 @@ class Towers(nn.Module):
     @torch.no_grad()
     def export(self, videos: int, example: Tensors) -> tuple[NDArray[np.float32], bytes]:
         """Every video's vector at the end of training, and the user tower as ONNX."""
-        self.eval()
+        self.cpu().eval()
         vectors = torch.cat([self.videos(chunk) for chunk in torch.arange(videos).split(_CHUNK_ROWS)])
         if self.freshness:
             vectors[:, -1] += self.freshness(torch.arange(videos), np.array([self.freshness.now]))

@@ -3,7 +3,6 @@
 from typing import Literal
 
 import numpy as np
-import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
@@ -54,6 +53,7 @@ class _InBatchSoftmax(Objective):
             self._frequency.restore(task.start.frequencies)
 
     def loss(self, step: Step) -> Tensor:
+        place = self._network.place
         drawn = self._random.integers(len(self._task.videos), size=self._model.negatives)
         videos = np.unique(np.append(step.all_labels, drawn).astype(np.intp))
         own = videos.searchsorted(step.labels)
@@ -61,9 +61,9 @@ class _InBatchSoftmax(Objective):
         # A window's other labels are in the batch because of this one, and not by the chance that is corrected for.
         of_window = np.zeros((len(step.window_users), len(videos)), bool)
         of_window[step.window, own] = True
-        left_out = torch.from_numpy(of_window[step.window] | step.has_watched(self._task.watched, videos))
-        logits = self._network.scores(step.users, step.times, torch.from_numpy(videos))
-        return in_batch_softmax_loss(logits, torch.from_numpy(own), torch.from_numpy(chances).float(), left_out)
+        left_out = place(of_window[step.window] | step.has_watched(self._task.watched, videos))
+        logits = self._network.scores(step.users, step.times, place(videos))
+        return in_batch_softmax_loss(logits, place(own), place(chances).float(), left_out)
 
     def state(self) -> Arrays:
         return self._frequency.state()
@@ -74,4 +74,4 @@ class _Gramian(Objective):
         self._network, self._penalty = network, penalty
 
     def loss(self, step: Step) -> Tensor:
-        return gramian_loss(step.users, self._network.videos(torch.from_numpy(step.labels)), self._penalty)
+        return gramian_loss(step.users, self._network.videos(self._network.place(step.labels)), self._penalty)

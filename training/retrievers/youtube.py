@@ -25,9 +25,10 @@ class _SampledSoftmax(Objective):
         self._proposal = Proposal(task)
 
     def loss(self, step: Step) -> Tensor:
+        place = self._network.place
         drawn, chances = self._proposal.draw(self._model.negatives, self._random)
-        positive = self._network.paired_scores(step.users, step.times, torch.from_numpy(step.labels).long())
-        sampled = self._network.scores(step.users, step.times, torch.from_numpy(drawn))
+        positive = self._network.paired_scores(step.users, step.times, place(step.labels).long())
+        sampled = self._network.scores(step.users, step.times, place(drawn))
         left_out = step.has_watched(self._task.watched, drawn) | (step.labels[:, None] == drawn)
         chances = chances if self._model.logq else torch.ones_like(chances)
-        return sampled_softmax_loss(positive, sampled, chances, torch.from_numpy(left_out))
+        return sampled_softmax_loss(positive, sampled, place(chances), place(left_out))
