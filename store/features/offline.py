@@ -18,7 +18,7 @@ from nextwatch.store.clock import NEVER
 from nextwatch.store.features.aggregations import Aggregation, Window
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import StoredView
-from nextwatch.store.features.folds import Ints
+from nextwatch.store.features.folds import Ints, run_starts
 from nextwatch.store.features.history import History
 from nextwatch.store.features.layout import Layout
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
@@ -65,8 +65,8 @@ class OfflineReader:
         db = self._history.db
         for name, table in key_tables(keys).items():
             db.register(name, table)
-        in_time = "ORDER BY _happened, _tie" if layout.keeps_events else ""
-        return db.sql(f"{select_events(layout, self._history.rows(layout.view))} {in_time}").to_arrow_table()
+        order = "ORDER BY _happened, _tie" if layout.keeps_events else ""
+        return db.sql(f"{select_events(layout, self._history.rows(layout.view))} {order}").to_arrow_table()
 
 
 def key_tables(keys: Sequence[Texts]) -> dict[str, pa.Table]:
@@ -92,15 +92,26 @@ def sort_requests(codes: Codes, sizes: Sequence[int], at: Ints) -> tuple[Ints, P
     """Their order by key and time, and the requests in it. `sizes` are those of the keys' vocabularies."""
     order = at.argsort(kind="stable")
     key = _combined([code[order] for code in codes], sizes)
-    by_key = _stable_order(key)
+    by_key = stable_order(key)
     order = order[by_key]
     return order, points(key[by_key], at[order])
+
+
+def in_time(events: pa.Table, *, with_ties: bool) -> Ints:
+    """Their order by time. It is found fastest for rows that are nearly in it, as the log's are."""
+    happened = events["_happened"].to_numpy()
+    order = happened.argsort(kind="stable")
+    if with_ties:
+        is_first = run_starts(happened[order])
+        tied = np.flatnonzero(~(is_first & np.roll(is_first, -1)))
+        order[tied] = order[tied][np.lexsort((events["_tie"].to_numpy()[order[tied]], happened[order[tied]]))]
+    return order
 
 
 def sort_events(events: pa.Table, sizes: Sequence[int]) -> pa.Table:
     """By their new column `key`, and else as they were."""
     key = _combined([events[f"code{number}"].to_numpy() for number in range(len(sizes))], sizes)
-    return events.append_column("key", pa.array(key)).take(_stable_order(key))
+    return events.append_column("key", pa.array(key)).take(stable_order(key))
 
 
 def fold(layout: Layout, events: pa.Table, requests: Points, vocabulary: Vocabulary) -> Folded:
@@ -162,7 +173,7 @@ def _combined(codes: Codes, sizes: Sequence[int]) -> Ints:
     return key
 
 
-def _stable_order(key: Ints) -> Ints:
+def stable_order(key: Ints) -> Ints:
     """A radix sort, which NumPy does only for 16 bits at a time."""
     order = key.astype(np.uint16).argsort(kind="stable")
     for shift in range(16, int(key.max(initial=0)).bit_length(), 16):

@@ -23,14 +23,12 @@ from nextwatch.store.features.offline import Folded, OfflineReader
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import ABSENT, Texts, Vocabulary
 from nextwatch.store.shards import Sharding, shuffle
-from nextwatch.store.shards.sharding import bytes_of
+from nextwatch.store.shards.sharding import TOO_LARGE, bytes_of
 from nextwatch.store.shards.shuffle import Piece, Shard
 
 logger = logging.getLogger(__name__)
 
 _MOST_BLOCK_ROWS = 1_000_000
-# A shard that has this many times its share is joined in stretches.
-_TOO_LARGE = 1.5
 _ROW = "_row"
 
 # Which of the rows, and their features.
@@ -164,7 +162,7 @@ class _Job:
     def join(self, events: Shard, requests: Shard) -> _Result:
         vocabulary = Vocabulary()
         shares = bytes_of(self.layout, events.rows, requests.rows) / self.shard_bytes
-        if shares < _TOO_LARGE:
+        if shares < TOO_LARGE:
             results = [self._fold(events, requests, vocabulary, offline.fold)]
         else:
             with scratch.folder(self.folder) as folder:
@@ -179,7 +177,7 @@ class _Job:
         codes = [asked[f"code{number}"].to_numpy() for number in range(len(self.sizes))]
         order, points = offline.sort_requests(codes, self.sizes, asked["at"].to_numpy())
         if self.layout.keeps_events:
-            known = known.take(np.lexsort([known[name].to_numpy() for name in ("_tie", "_happened")]))
+            known = known.take(offline.in_time(known, with_ties=True))
         folded = dict(fold(self.layout, offline.sort_events(known, self.sizes), points, vocabulary))
         rows = asked[_ROW].to_numpy()[order]
         batch = pa.record_batch({_ROW: rows} | {name: _to_bytes(values) for name, values in folded.items()})

@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from nextwatch.store import duck
 from nextwatch.store.clock import NEVER
+from nextwatch.store.features import offline
 from nextwatch.store.features.columns import texts_from_arrow
 from nextwatch.store.features.history import History
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.online.cells import Owned, ViewCells
 from nextwatch.store.shards import Sharding
-from nextwatch.store.shards.sharding import bytes_of
+from nextwatch.store.shards.sharding import TOO_LARGE, bytes_of
 from nextwatch.store.shards.shuffle import Shard
 
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def current(rows: str) -> str:
 
 
 def event_columns(view: ViewCells) -> list[str]:
-    return [*(f"key{number}" for number in range(len(view.view.keys))), "_happened", "_tie"]
+    return [*_keys(view), "_happened", "_tie"]
 
 
 def of_query(db: duck.Connection, view: ViewCells, selected: str, vocabulary: Vocabulary, at: int) -> Iterator[Batch]:
@@ -56,7 +57,9 @@ def of_log(
     logger.log(logging.INFO if count > 1 else logging.DEBUG, "Materializing %s in %s shards", view.view.name, count)
     with sharding.folder() as folder:
         shards = sharding.split(folder, history, view.view, select, count, by="hash(key0)", after=after)
-        for batches, terms in sharding.engine.run(partial(_of_shard, view, one, at) for one in shards if one.rows):
+        most_rows = int(sharding.shard_bytes * TOO_LARGE / bytes_of(view, 1))
+        tasks = (partial(_of_shard, view, shard, at, most_rows) for shard in shards if shard.rows)
+        for batches, terms in sharding.engine.run(tasks):
             codes = texts_from_arrow(terms, vocabulary).codes
             for owners, (owner, cells) in batches:
                 # A cluster's results cannot be written to.
@@ -65,9 +68,22 @@ def of_log(
                 yield owners, (owner, cells)
 
 
-def _of_shard(view: ViewCells, shard: Shard, at: int) -> tuple[list[Batch], pa.Array]:
-    """Its cells, and the texts that their codes stand for. DuckDB sorts one with a huge owner on disk."""
+def _of_shard(view: ViewCells, shard: Shard, at: int, most_rows: int) -> tuple[list[Batch], pa.Array]:
+    """Its cells, and the texts that their codes stand for. One with a huge owner is taken in parts."""
     vocabulary = Vocabulary()
-    with duck.connect() as db:
-        db.register("shard", pa.RecordBatchReader.from_batches(shard.schema, shard.batches()))
-        return list(of_query(db, view, "FROM shard", vocabulary, at)), vocabulary.to_arrow()
+    batches = [view.from_events(_grouped(view, rows), vocabulary, at) for rows in shard.tables(most_rows)]
+    return batches, vocabulary.to_arrow()
+
+
+def _grouped(view: ViewCells, rows: pa.Table) -> pa.Table:
+    """By key and then in time order, several times as fast as by sorting the keys' texts."""
+    order = offline.in_time(rows, with_ties=view.keeps_events)
+    for name in reversed(_keys(view)):
+        coded = rows[name].dictionary_encode().combine_chunks()
+        order = order[offline.stable_order(coded.indices.to_numpy()[order])]
+        rows = rows.set_column(rows.column_names.index(name), name, coded)
+    return rows.take(order)
+
+
+def _keys(view: ViewCells) -> list[str]:
+    return [f"key{number}" for number in range(len(view.view.keys))]

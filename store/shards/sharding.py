@@ -23,6 +23,8 @@ from nextwatch.store.shards.shuffle import Piece, Shard
 
 # The parts of the memory that work may take if it is done whole, and that a shard is planned to.
 _WHOLE, _SHARD = 1 / 2, 1 / 8
+# A shard that has this many times its share is taken in parts.
+TOO_LARGE = 2
 # What folding takes for a row, and more for each of its integers, copies included.
 _ROW_BYTES, _INTEGER_BYTES = 200, 16
 # An idle core is not given a shard with less than this.

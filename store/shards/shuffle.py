@@ -45,6 +45,17 @@ class Shard:
     def table(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), self.schema)
 
+    def tables(self, rows: int) -> Iterator[pa.Table]:
+        """In parts that end with the first batch to bring them to so many rows."""
+        part, count = [], 0
+        for batch in self.batches():
+            part.append(batch)
+            if (count := count + len(batch)) >= rows:
+                yield pa.Table.from_batches(part)
+                part, count = [], 0
+        if part:
+            yield pa.Table.from_batches(part)
+
 
 def write(folder: Path, rows: pa.RecordBatch, shard: NDArray[np.integer[Any]], shards: int) -> Piece:
     """Under a new name, so that nothing reads what a task that died has left."""
