@@ -78,7 +78,7 @@ def _fit(engine: Ray, folder: Path, is_network: bool) -> None:
         # It has nobody to talk to, and so opens no port.
         trainer = DataParallelTrainer(_work, **options)
     elif is_network:
-        # NCCL cannot add up the sparse gradients of embeddings.
+        # Unlike NCCL, it takes tensors wherever they are.
         trainer = TorchTrainer(_work, torch_config=TorchConfig(backend="gloo"), **options)
     else:
         trainer = LightGBMTrainer(_work, **options)

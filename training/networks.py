@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from nextwatch.store.models.inputs import Batch
 from nextwatch.store.settings import Settings
+from nextwatch.training import replicas
 from nextwatch.training.layers import Tensors
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ def optimise(
     if sparse:
         optimisers.append(for_tables(sparse) if for_tables else torch.optim.SparseAdam(sparse, rate, betas))
 
+    replicas.start_alike(network)
     average, steps = [weight.detach().clone() for weight in dense], 0
     best = (math.inf, rounds, network.state_dict())
     for number in range(1, rounds + 1):
@@ -77,6 +79,7 @@ def optimise(
             for weight in (*dense, *sparse):
                 weight.grad = None
             loss.backward()
+            replicas.add_gradients(dense, sparse)
             for optimiser in optimisers:
                 optimiser.step()
             steps += 1
@@ -84,7 +87,7 @@ def optimise(
                 torch._foreach_lerp_(average, dense, max(1 / averaged_steps, steps**-0.7))
         network.eval()
         with torch.no_grad(), _swapped(dense, average):
-            measured = validation_loss() if validation_loss else -number
+            measured = replicas.agreed(validation_loss()) if validation_loss else -number
             if measured < best[0]:
                 best = (measured, number, copy.deepcopy(network.state_dict()))
         logger.debug("  round %d%s", number, f": validation loss {measured:.4f}" if validation_loss else "")

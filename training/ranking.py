@@ -94,7 +94,15 @@ def ranking_task(
         )
 
     learned, held_out = encoded(training), encoded(validation)
-    return RankingTask(learned, held_out, inputs, vocabularies, data.settings.seed, data.predicts_seconds)
+    return RankingTask(
+        learned,
+        held_out,
+        inputs,
+        vocabularies,
+        data.settings.seed,
+        data.predicts_seconds,
+        sharding=data.store.workspace.sharding,
+    )
 
 
 def fit_stage(data: Dataset, model: RankerModel, task: RankingTask) -> Fitted:

@@ -39,25 +39,36 @@ def agreed(value: float) -> float:
 
 def add_gradients(dense: Sequence[Tensor], sparse: Sequence[Tensor]) -> None:
     """Give every process their sum. A weight that no part has used still has none."""
-    if not _are_several():
+    number, count = place()
+    if count == 1:
         return
-    used = dense[0].new_tensor([weight.grad is not None for weight in (*dense, *sparse)])
+    # Whether each process has a gradient for each weight and, if that is sparse, how many entries it has.
+    entries = dense[0].new_zeros(len(dense) + len(sparse), count)
+    entries[:, number] = entries.new_tensor([_entries(weight.grad) for weight in (*dense, *sparse)])
     gradients = (torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in dense)
-    flat = torch.cat([*(gradient.flatten() for gradient in gradients), used])
+    flat = torch.cat([tensor.flatten() for tensor in (*gradients, entries)])
     distributed.all_reduce(flat)
-    *sums, used = flat.split([*(weight.numel() for weight in dense), len(used)])
-    is_used = used.bool().tolist()
-    for weight, total, counts in zip(dense, sums, is_used, strict=False):
-        weight.grad = total.view_as(weight) if counts else None
-    for weight, counts in zip(sparse, is_used[len(dense) :], strict=True):
-        if counts:
-            weight.grad = (_no_rows(weight) if weight.grad is None else weight.grad).coalesce()
-            distributed.all_reduce(weight.grad)
+    *sums, entries = flat.split([*(weight.numel() for weight in dense), entries.numel()])
+    sizes = entries.view(-1, count).long().tolist()
+    for weight, total, own_sizes in zip(dense, sums, sizes, strict=False):
+        weight.grad = total.view_as(weight) if any(own_sizes) else None
+    for weight, own_sizes in zip(sparse, sizes[len(dense) :], strict=True):
+        weight.grad = _end_to_end(weight, own_sizes, number) if any(own_sizes) else None
 
 
-def _no_rows(table: Tensor) -> Tensor:
-    rows = table.new_empty((1, 0), dtype=torch.long)
-    return torch.sparse_coo_tensor(rows, table.detach()[:0], table.shape, check_invariants=False)
+def _entries(gradient: Tensor | None) -> int:
+    return 0 if gradient is None else gradient._nnz() if gradient.is_sparse else 1
+
+
+def _end_to_end(table: Tensor, sizes: list[int], number: int) -> Tensor:
+    """Not merged by row, since an optimiser may count the entries."""
+    rows, values = table.new_zeros(sum(sizes), dtype=torch.long), table.new_zeros(sum(sizes), table.shape[1])
+    if table.grad is not None:
+        rows.split(sizes)[number].copy_(table.grad._indices()[0])
+        values.split(sizes)[number].copy_(table.grad._values())
+    for tensor in (rows, values):
+        distributed.all_reduce(tensor)
+    return torch.sparse_coo_tensor(rows[None], values, table.shape, check_invariants=False)
 
 
 def _are_several() -> bool:

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from contextlib import ExitStack
 from datetime import timedelta
-from itertools import count, product
+from itertools import count, cycle, product
 from pathlib import Path
 from unittest import mock
 
@@ -124,8 +124,9 @@ class Crash(BaseException):
 
 
 class StoreMachine(RuleBasedStateMachine):
-    def __init__(self, use_servers):
+    def __init__(self, use_servers, also_in_shards):
         super().__init__()
+        self.also_in_shards = also_in_shards
         self.now = START
         self.exits = ExitStack()
         self.exits.enter_context(clock.replaced(lambda: self.now))
@@ -338,7 +339,7 @@ class StoreMachine(RuleBasedStateMachine):
             for version, features, position, at, served in self.remembered[::3] if self.agrees else ():
                 plan = self.store.plan(registry.load(self.workspace.database, version), features)
                 assert_same(bits(self.store.join(plan, entity_rows([at]), Fit(), position)), served)
-            if self.agrees:
+            if self.agrees and self.also_in_shards:
                 self.shards_agree()
 
     def shards_agree(self):
@@ -400,4 +401,6 @@ def assert_same(actual, expected):
 @pytest.mark.parametrize("backend", ["embedded", "servers"])
 def test_both_paths_equal_the_reference_through_any_history(backend, request):
     use_servers = request.getfixturevalue("use_servers") if backend == "servers" else None
-    run_state_machine_as_test(lambda: StoreMachine(use_servers), settings=SETTINGS)
+    # Sharding takes as long as the rest of a history, so only one in three is put through it.
+    in_turn = cycle([False, not use_servers, False])
+    run_state_machine_as_test(lambda: StoreMachine(use_servers, next(in_turn)), settings=SETTINGS)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import NonNegativeFloat
 from pydantic import Field
 
 from nextwatch.store.features.vocabulary import Vocabulary
@@ -14,6 +15,7 @@ from nextwatch.store.models.heads import Heads
 from nextwatch.store.models.inputs import Batch, Inputs
 from nextwatch.store.models.runtimes import Format
 from nextwatch.store.settings import Settings
+from nextwatch.store.shards import Sharding
 from nextwatch.training.retrievers.checkpoints import Checkpoint
 
 Objective = Literal["distribution", "weighted", "weighted_paper", "click"]
@@ -41,7 +43,10 @@ class Labelled:
     def __getitem__(self, rows: Any) -> "Labelled":
         return Labelled(
             {name: np.asarray(array[rows]) for name, array in self.batch.items()},
-            *(np.asarray(array[rows]) for array in (self.labels, self.clicked, self.weights, self.positions)),
+            np.asarray(self.labels[rows]),
+            np.asarray(self.clicked[rows]),
+            np.asarray(self.weights[rows]),
+            np.asarray(self.positions[rows]),
             {name: np.asarray(array[rows]) for name, array in self.outcomes.items()},
         )
 
@@ -63,6 +68,8 @@ class RankingTask:
     seed: int
     predicts_seconds: bool
     start: Checkpoint | None = None
+    # Its engine does the training. By default this process does.
+    sharding: Sharding | None = None
 
 
 class Trained(NamedTuple):
@@ -90,6 +97,8 @@ class RankerModel(Settings):
     # Whether to learn the effect of an impression's position apart, and leave it out when serving.
     position: bool = True
     calibrate: bool = True
+    # The weight of the quantile head's loss.
+    auxiliary: NonNegativeFloat = 8
     # How much of the predictions' variance calibration may spend on favouring likely watches over long shots.
     steadiness: float = Field(0.04, ge=0, le=1)
 

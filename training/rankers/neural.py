@@ -15,7 +15,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models.inputs import NUMBERS
-from nextwatch.training import networks
+from nextwatch.training import networks, replicas
 from nextwatch.training.layers import Numbers, Tensors
 from nextwatch.training.rankers.adagrad import RowAdagrad
 from nextwatch.training.rankers.base import Labelled, RankerModel, RankingTask, Trained
@@ -100,7 +100,7 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
     hidden: tuple[PositiveInt, ...] = (64, 32, 32)
     embedding: PositiveInt = 8
     # For the embeddings, whose steps shrink as each is seen more often.
-    table_rate: PositiveFloat = 0.01
+    table_rate: PositiveFloat = 0.015
     max_rounds: PositiveInt = 60
     patience: PositiveInt = 5
 
@@ -124,7 +124,7 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
             began = time.perf_counter()
             for examples in islice(steps, a_round):
                 rows += len(examples[_VALUES])
-                yield network.loss(examples) / len(examples[_VALUES])
+                yield network.loss(replicas.own(examples)) / len(examples[_VALUES])
             seconds += time.perf_counter() - began
 
         networks.optimise(
