@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.heads import Heads
