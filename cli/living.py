@@ -31,7 +31,7 @@ _ARMS = [
     Arm(name="diverse", settings={"selection.diversity": 2}),
     Arm(name="learning", settings={"bayes.updates": True, "bayes.explore": 0.125}),
 ]
-_CHORES = [["check"], ["compare", "--ranker", "youtube,lightgbm,lr,fm,dcn"], ["daily"]]
+_RANKERS = "youtube,lightgbm,lr,fm,dcn"
 
 
 def open_site(workspace: Workspace, config: SiteConfig, port: int) -> Run:
@@ -109,6 +109,10 @@ def _keep_up(workspace: Workspace, stopping: threading.Event) -> None:
 
 
 def _chores(stopping: threading.Event) -> Iterator[list[str]]:
-    yield from _CHORES
+    # Of the crowd's watches, the long ones are not reported yet.
+    before_the_crowd = clock.to_iso(clock.now())
+    yield ["check"]
+    yield ["compare", "--ranker", _RANKERS, "--until", before_the_crowd]
+    yield ["daily"]
     while not stopping.wait(_AUDIT_SECONDS):
         yield ["audit"]

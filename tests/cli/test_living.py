@@ -26,7 +26,7 @@ from nextwatch.store.workspace import Workspace
 folder, port, config = sys.argv[1:]
 run = Run(SiteConfig.model_validate_json(config), clock.now() - 8 * clock.DAY)
 run.advance(clock.now() - clock.MINUTE)
-living._CROWD, living._STEP_SECONDS, living._CHORES = 5000, 0.2, [["check"]]
+living._CROWD, living._STEP_SECONDS = 5000, 0.2
 living.serve(Workspace(folder), run, int(port), is_quiet=False)
 """
 

@@ -17,7 +17,7 @@ from nextwatch.training.checks import check
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 # The last keeps it from looking up any name at all.
 FLAGS = ["--disable-background-networking", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -133,5 +133,5 @@ def test_a_key_is_asked_for_and_a_read_key_sees_no_list_of_users(browser, servin
         visit(page, "users", "Listing users takes an admin key")
         assert secret not in page.url + page.content() + str(page.context.storage_state())
         Keys(trained).revoke(key.id)
-        page.get_by_role("link", name="Models").click()
+        page.reload()
         expect(page.get_by_label("API key")).to_be_visible()

@@ -25,7 +25,7 @@ export function comparison({ comparison: last, models, live }) {
   const chosen = [current().params.by, last?.by, measures[0]].find((measure) => measures.includes(measure));
   const note = last ? ["Rankers on one split with 95% intervals, compared ", ago(last.created_at)] : "Each model on its own test period. nextwatch compare puts rankers on one.";
   const options = measures.map((measure) => [measure, titleOf(measure)]);
-  return card({ title, note }, choice("Measure", options, chosen, (by) => (remember({ by }), show(by))), show(chosen), last && h("p.footnote", last.verdict));
+  return card({ title, note }, choice("Measure", options, chosen, (by) => (remember({ by }), show(by))), show(chosen), last && h("p.footnote", "The dashed line joins those that no faster one beats. ", last.verdict));
 }
 
 function draw(entries, measure, chosenName) {

@@ -49,7 +49,7 @@ export function calibration({ id, card: own, predicts_seconds: isSeconds }) {
     rows: [["Predicted", format(predicted)], ["Actual", `${format(actual.value)} (${range(actual, format)})`]],
   }));
   const note = `${id} on ${count(own.rows)} impressions, grouped by prediction. The dashed line is perfect.`;
-  return card({ title, note }, scatter({ label: title, x, y, dots, guide: x.ends.map((end) => [end, end]), height: 340 }));
+  return card({ title, note }, scatter({ label: title, x, y, dots, guide: x.ends.map((end) => [end, end]), height: 380 }));
 }
 
 export function metrics({ metrics: tables }) {
