@@ -88,6 +88,8 @@ def _connected(address: str | None) -> Any:
         quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if ray.is_initialized():
             return ray
+        # Even without `log_to_driver`, it would tell of a lost worker on standard output, which may be JSON.
+        ray._private.worker._worker_logs_enabled = False
         if not address:
             logger.info("Starting Ray on this machine alone, as `[store.ray] address` names no cluster")
             with _environment(_home()):
