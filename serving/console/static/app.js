@@ -27,7 +27,11 @@ function show() {
   const { page, params } = current();
   document.title = `${PAGES.has(page) ? words(page) : "Not found"} · nextwatch`;
   side.point(page);
-  fill(main, PAGES.get(page)?.(params) ?? empty("search", "There is no such page", h("a", { href: link("overview") }, "Go to the overview")));
+  fill(
+    main,
+    PAGES.get(page)?.(params) ??
+      empty("search", "There is no such page", h("a", { href: link("overview") }, "Go to the overview")),
+  );
 }
 
 async function beat() {
@@ -40,7 +44,12 @@ async function open() {
   isLocked = false;
   await beat();
   if (isLocked) return;
-  fill(document.body, h("button.skip", { onclick: () => main.querySelector("h1")?.focus() }, "Skip to the page"), side.element, main);
+  fill(
+    document.body,
+    h("button.skip", { onclick: () => main.querySelector("h1")?.focus() }, "Skip to the page"),
+    side.element,
+    main,
+  );
   show();
 }
 

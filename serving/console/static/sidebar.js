@@ -19,8 +19,16 @@ const PROBLEMS = {
 export function sidebar(pages) {
   const links = pages.map((page) => h("a", { href: link(page) }, icon(page), words(page)));
   const [name, state, finder] = [h("small"), h("span.state"), search("Find a user", h("kbd", "/"))];
-  const leave = h("button.tool", { title: "Forget the key", "aria-label": "Forget the key", onclick: signOut }, icon("key"));
-  const theme = h("button.tool", { title: "Light or dark", "aria-label": "Light or dark", onclick: switchTheme }, icon("theme"));
+  const leave = h(
+    "button.tool",
+    { title: "Forget the key", "aria-label": "Forget the key", onclick: signOut },
+    icon("key"),
+  );
+  const theme = h(
+    "button.tool",
+    { title: "Light or dark", "aria-label": "Light or dark", onclick: switchTheme },
+    icon("theme"),
+  );
   document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
 
   addEventListener("keydown", (event) => {
@@ -29,9 +37,20 @@ export function sidebar(pages) {
     finder.querySelector("input").select();
   });
 
-  const brand = h("a.brand", { href: link("overview") }, h("img", { src: "console/icon.svg", alt: "" }), h("span", "nextwatch", name));
+  const brand = h(
+    "a.brand",
+    { href: link("overview") },
+    h("img", { src: "console/icon.svg", alt: "" }),
+    h("span", "nextwatch", name),
+  );
   return {
-    element: h("aside.sidebar", brand, finder, h("nav", { "aria-label": "Pages" }, links), h("footer", state, leave, theme)),
+    element: h(
+      "aside.sidebar",
+      brand,
+      finder,
+      h("nav", { "aria-label": "Pages" }, links),
+      h("footer", state, leave, theme),
+    ),
     point: (page) => links.forEach((own, n) => (own.ariaCurrent = pages[n] === page ? "page" : null)),
     report(server) {
       leave.hidden = !hasKey();

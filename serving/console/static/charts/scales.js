@@ -19,16 +19,30 @@ export function logarithmic(values, rest) {
   const [low, high] = extent(values);
   const ends = [low / 1.6, high * 1.6];
   const powers = multiples([Math.log10(ends[0]) - 1, Math.log10(ends[1])], 1);
-  const within = (leads) => powers.flatMap((p) => leads.map((lead) => lead * 10 ** p)).filter((t) => t >= ends[0] && t <= ends[1]);
-  const ticks = (most) => [[1, 2, 3, 5, 7], [1, 2, 5], [1, 3]].map(within).find((own) => own.length <= most) ?? within([1]);
+  const within = (leads) =>
+    powers.flatMap((p) => leads.map((lead) => lead * 10 ** p)).filter((t) => t >= ends[0] && t <= ends[1]);
+  const ticks = (most) =>
+    [
+      [1, 2, 3, 5, 7],
+      [1, 2, 5],
+      [1, 3],
+    ]
+      .map(within)
+      .find((own) => own.length <= most) ?? within([1]);
   return { ends, ticks, warp: Math.log, format: precise, ...rest };
 }
 
-const TIME_STEPS = [...[60, 120, 300, 600, 900, 1800, 3600, 10800, 21600, 43200].map((s) => s * SECOND), DAY, 2 * DAY, 7 * DAY];
+const TIME_STEPS = [
+  ...[60, 120, 300, 600, 900, 1800, 3600, 10800, 21600, 43200].map((s) => s * SECOND),
+  DAY,
+  2 * DAY,
+  7 * DAY,
+];
 
 export function time(ends, leastStep) {
   const span = ends[1] - ends[0];
-  const step = (most) => TIME_STEPS.find((own) => own >= leastStep && span / own <= most) ?? Math.ceil(span / most / DAY) * DAY;
+  const step = (most) =>
+    TIME_STEPS.find((own) => own >= leastStep && span / own <= most) ?? Math.ceil(span / most / DAY) * DAY;
   return { ends, ticks: (most) => multiples(ends, step(most)), format: (at) => (at % DAY ? minute(at) : day(at)) };
 }
 

@@ -8,7 +8,9 @@ export function scatter({ dots, guide = [], isNamed, ...rest }) {
   const draw = (X, Y, box) => {
     const placed = dots.map((dot) => ({ ...dot, x: X(dot.x), y: Y(dot.y) })).sort((a, b) => a.x - b.x);
     const whisker = ({ x, low, high, colour }) =>
-      low != null && high != null && svg("path.whisker", { d: `M${x - 3} ${Y(low)}h6m-3 0V${Y(high)}m-3 0h6`, stroke: colour });
+      low != null &&
+      high != null &&
+      svg("path.whisker", { d: `M${x - 3} ${Y(low)}h6m-3 0V${Y(high)}m-3 0h6`, stroke: colour });
     const marks = [
       svg("path.rule", { d: path(guide.map(([x, y]) => [X(x), Y(y)])) }),
       placed.map(whisker),
@@ -26,10 +28,14 @@ function names(dots, box) {
   const isFree = (own) =>
     own.x > box.left &&
     own.x + own.width < box.right + 14 &&
-    !taken.some((other) => Math.abs(other.y - own.y) < 12 && other.x < own.x + own.width && own.x < other.x + other.width);
+    !taken.some(
+      (other) => Math.abs(other.y - own.y) < 12 && other.x < own.x + own.width && own.x < other.x + other.width,
+    );
   return dots.map(({ x, y, title }) => {
     const width = CHARACTER * title.length;
-    const places = [0, -13, 13].flatMap((rise) => [x + 9, x - 9 - width].map((left) => ({ x: left, y: y + rise, width })));
+    const places = [0, -13, 13].flatMap((rise) =>
+      [x + 9, x - 9 - width].map((left) => ({ x: left, y: y + rise, width })),
+    );
     const place = places.find(isFree);
     if (!place) return null;
     taken.push(place);

@@ -13,7 +13,9 @@ export function bars({ start, step, series, isOpen, y, ...rest }) {
       let below = 0;
       const [from, to] = [X(start + (n - 0.5) * step), X(start + (n + 0.5) * step)];
       const isFaint = Boolean(isOpen) && n === totals.length - 1;
-      return series.map(({ values, colour }) => bar(from, to, Y((below += values[n])), Y(below - values[n]), colour, isFaint));
+      return series.map(({ values, colour }) =>
+        bar(from, to, Y((below += values[n])), Y(below - values[n]), colour, isFaint),
+      );
     });
   return over(start, step, series, linear(totals, { zero: true, ...y }), marks, rest);
 }
@@ -25,24 +27,36 @@ export function lines({ start, step, series, rule, y, ...rest }) {
     const placed = (values) => values.flatMap((value, n) => (value == null ? [] : [[X(start + n * step), Y(value)]]));
     const line = ({ values, lows, highs, colour }) => [
       lows && svg("path.band", { d: path([...placed(highs), ...placed(lows).reverse()]), fill: colour }),
-      lows && lows.map((low, n) => low != null && svg("path.whisker", { d: `M${X(start + n * step)} ${Y(low)}V${Y(highs[n])}`, stroke: colour })),
+      lows &&
+        lows.map(
+          (low, n) =>
+            low != null &&
+            svg("path.whisker", { d: `M${X(start + n * step)} ${Y(low)}V${Y(highs[n])}`, stroke: colour }),
+        ),
       svg("path.line", { d: path(placed(values)), stroke: colour }),
-      placed(values).length < 32 && placed(values).map(([cx, cy]) => svg("circle.point", { cx, cy, r: 3.5, fill: colour })),
+      placed(values).length < 32 &&
+        placed(values).map(([cx, cy]) => svg("circle.point", { cx, cy, r: 3.5, fill: colour })),
     ];
-    return [rule != null && svg("line.rule", { x1: box.left, x2: box.right, y1: Y(rule), y2: Y(rule) }), series.map(line)];
+    return [
+      rule != null && svg("line.rule", { x1: box.left, x2: box.right, y1: Y(rule), y2: Y(rule) }),
+      series.map(line),
+    ];
   };
   return over(start, step, series, linear(levels, { zero: true, ...y }), marks, rest);
 }
 
 function over(start, step, series, y, marks, rest) {
   const steps = series[0].values.map((_, n) => start + n * step);
-  const title = step >= format.DAY ? format.date : step < 60 * format.SECOND ? (at) => `${format.second(at)} UTC` : format.moment;
+  const title =
+    step >= format.DAY ? format.date : step < 60 * format.SECOND ? (at) => `${format.second(at)} UTC` : format.moment;
   const shown = y.detail ?? y.format;
-  const row = (n) => ({ name, values, lows, highs, colour }) => [
-    name,
-    shown(values[n]) + (lows?.[n] != null ? ` (${format.range({ low: lows[n], high: highs[n] }, shown)})` : ""),
-    colour,
-  ];
+  const row =
+    (n) =>
+    ({ name, values, lows, highs, colour }) => [
+      name,
+      shown(values[n]) + (lows?.[n] != null ? ` (${format.range({ low: lows[n], high: highs[n] }, shown)})` : ""),
+      colour,
+    ];
   const draw = (X, Y, box) => ({
     marks: marks(X, Y, box),
     points: steps.map((at, n) => ({ x: X(at), title: title(at), rows: series.map(row(n)) })),

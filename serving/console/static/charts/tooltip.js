@@ -28,7 +28,11 @@ export function tooltip(plot) {
   });
   plot.addEventListener("keydown", (event) => {
     const last = points.length - 1;
-    const moves = { ArrowRight: Math.min(place + 1, last), ArrowLeft: place < 0 ? last : Math.max(place - 1, 0), Escape: -1 };
+    const moves = {
+      ArrowRight: Math.min(place + 1, last),
+      ArrowLeft: place < 0 ? last : Math.max(place - 1, 0),
+      Escape: -1,
+    };
     if (event.key in moves) show(moves[event.key]);
   });
   for (const leaving of ["pointerleave", "blur"]) plot.addEventListener(leaving, () => show(-1));

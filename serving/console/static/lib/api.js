@@ -10,9 +10,11 @@ export const forgetKey = () => sessionStorage.removeItem(KEY);
 export async function call(name, body = {}) {
   const headers = { "content-type": "application/json" };
   if (hasKey()) headers.authorization = `Bearer ${sessionStorage.getItem(KEY)}`;
-  const reply = await fetch(`console/api/${name}`, { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
-    throw failure(0, "The server does not answer.");
-  });
+  const reply = await fetch(`console/api/${name}`, { method: "POST", headers, body: JSON.stringify(body) }).catch(
+    () => {
+      throw failure(0, "The server does not answer.");
+    },
+  );
   if (reply.ok) return reply.json();
   if (reply.status === 401) dispatchEvent(new Event("locked"));
   const { error } = await reply.json().catch(() => ({ error: `The server answered ${reply.status}.` }));

@@ -3,10 +3,15 @@
 import { h } from "./dom.js";
 import { SECOND, date, moment } from "./format.js";
 
-const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
 let offset = 0;
 
-export const now = () => Date.now() * 1000 + offset;
+const now = () => Date.now() * 1000 + offset;
 export const setClock = (micros) => (offset = micros - Date.now() * 1000);
 export const ago = (at) => (at == null ? "never" : h("time", { "data-at": at, title: moment(at) }, age(at)));
 

@@ -14,18 +14,29 @@ export const compact = formatter({ notation: "compact", maximumSignificantDigits
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const lift = formatter({ style: "percent", maximumFractionDigits: 1, signDisplay: "exceptZero" });
 export const precise = formatter({ maximumSignificantDigits: 4 });
-const [fine, coarse] = [3, 1].map((digits) => formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits }));
+const [fine, coarse] = [3, 1].map((digits) =>
+  formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits }),
+);
 const scientific = formatter({ notation: "scientific", maximumSignificantDigits: 2 });
 
-export const number = (value) => (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e15) ? scientific : compact)(value);
+export const number = (value) =>
+  (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e15) ? scientific : compact)(value);
 export const figure = (value) => (Math.abs(value) < 10 ? fine : coarse)(value);
 export const factor = (value) => `×${value.toFixed(value < 10 ? 2 : 1)}`;
 export const plural = (n, noun, nouns = `${noun}s`) => `${count(n)} ${n === 1 ? noun : nouns}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const range = ({ low, high }, format) => (low == null || high == null ? "no interval" : `${format(low)} to ${format(high)}`);
+export const range = ({ low, high }, format) =>
+  low == null || high == null ? "no interval" : `${format(low)} to ${format(high)}`;
 export const bytes = (size) => (size < 1e6 ? `${compact(size / 1e3)} kB` : `${compact(size / 1e6)} MB`);
 
-const SPANS = [[31557600, "y", 2], [86400, "d", 2], [3600, "h", 2], [60, "min", 2], [1, "s", 1], [1e-3, "ms", 0]];
+const SPANS = [
+  [31557600, "y", 2],
+  [86400, "d", 2],
+  [3600, "h", 2],
+  [60, "min", 2],
+  [1, "s", 1],
+  [1e-3, "ms", 0],
+];
 
 export function duration(seconds, digits = 3) {
   if (seconds == null) return NONE;
@@ -36,13 +47,16 @@ export function duration(seconds, digits = 3) {
 }
 
 /** For a column of spans, which reads best in one unit. */
-export const durationsUpTo = (longest) => (seconds) => (longest < 120 ? `${coarse(seconds)} s` : `${coarse(seconds / 60)} min`);
+export const durationsUpTo = (longest) => (seconds) =>
+  longest < 120 ? `${coarse(seconds)} s` : `${coarse(seconds / 60)} min`;
 
 /** As a player shows it. */
 export function runtime(seconds) {
   const whole = Math.round(seconds);
   const two = (part) => String(Math.floor(part) % 60).padStart(2, "0");
-  return whole < 3600 ? `${Math.floor(whole / 60)}:${two(whole)}` : `${Math.floor(whole / 3600)}:${two(whole / 60)}:${two(whole)}`;
+  return whole < 3600
+    ? `${Math.floor(whole / 60)}:${two(whole)}`
+    : `${Math.floor(whole / 3600)}:${two(whole / 60)}:${two(whole)}`;
 }
 
 const dated = (options) => {

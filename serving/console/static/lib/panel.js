@@ -43,7 +43,10 @@ const failed = (error, retry) =>
 
 function isBeingRead(element) {
   const selection = getSelection();
-  return element.querySelector(".tooltip:not([hidden])") || (!selection.isCollapsed && element.contains(selection.anchorNode));
+  return (
+    element.querySelector(".tooltip:not([hidden])") ||
+    (!selection.isCollapsed && element.contains(selection.anchorNode))
+  );
 }
 
 function keepingFocus(element, change) {

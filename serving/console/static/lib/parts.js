@@ -14,8 +14,14 @@ export const card = ({ title, note, actions, flush }, ...content) =>
     content,
   );
 
-export const tile = ({ label, value, note, tone, href }) =>
-  h(href ? "a.tile" : "div.tile", { href }, h("span.label", label), h("strong", tone && dot(tone), h("span", value)), h("span.note", note));
+const tile = ({ label, value, note, tone, href }) =>
+  h(
+    href ? "a.tile" : "div.tile",
+    { href },
+    h("span.label", label),
+    h("strong", tone && dot(tone), h("span", value)),
+    h("span.note", note),
+  );
 
 export const tiles = (...all) => h("div.tiles", all.flat().map(tile));
 export const badge = (text, tone) => h("span.badge", { class: tone }, text);
@@ -27,14 +33,26 @@ export const command = (text) => h("code.command", text);
 export const prose = (text) => text.split("`").map((part, n) => (n % 2 ? h("code", part) : part));
 
 export const empty = (symbol, title, text, ...more) => h("div.empty", icon(symbol), h("h3", title), h("p", text), more);
-export const notice = (tone, ...text) => h("div.notice", { class: tone }, icon(tone === "good" ? "check" : "alert"), h("div", text));
-export const facts = (pairs) => h("dl.facts", pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+export const notice = (tone, ...text) =>
+  h("div.notice", { class: tone }, icon(tone === "good" ? "check" : "alert"), h("div", text));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 /** Each column is [title, what a row shows there, its class]. */
 export function table(columns, rows, { isCurrent } = {}) {
-  const head = h("tr", columns.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title)));
+  const head = h(
+    "tr",
+    columns.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title)),
+  );
   const line = (row) =>
-    h("tr", { class: isCurrent?.(row) && "current" }, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))));
+    h(
+      "tr",
+      { class: isCurrent?.(row) && "current" },
+      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))),
+    );
   return h("div.scroll", h("table", h("thead", head), h("tbody", rows.map(line))));
 }
 
@@ -51,4 +69,5 @@ export function choice(label, options, chosen, choose) {
 }
 
 /** A bar of this share of the width. */
-export const meter = (share, colour) => h("span.meter", h("span", { style: { width: `${100 * share}%`, background: colour ?? "" } }));
+export const meter = (share, colour) =>
+  h("span.meter", h("span", { style: { width: `${100 * share}%`, background: colour ?? "" } }));

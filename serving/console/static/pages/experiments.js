@@ -12,22 +12,42 @@ import { badge, card, command, empty, heading, notice, prose, swatch, table, til
 import { link } from "../lib/route.js";
 
 const METRICS = { watch_seconds_per_user: ["Watch time per user", duration], click_rate: ["Click rate", percent] };
-const VERDICTS = { better: ["Better", "good"], worse: ["Worse", "bad"], undecided: ["Undecided"], too_few: ["Too few users"] };
+const VERDICTS = {
+  better: ["Better", "good"],
+  worse: ["Worse", "bad"],
+  undecided: ["Undecided"],
+  too_few: ["Too few users"],
+};
 
 export const experiments = ({ name }) => [
   heading("Experiments", "Intervals are over users, and stay valid however often you look."),
-  panel(() => call("experiments"), (all) => listed(all, name), { every: 30, height: 480 }),
+  panel(
+    () => call("experiments"),
+    (all) => listed(all, name),
+    { every: 30, height: 480 },
+  ),
 ];
 
 function listed(all, wanted) {
   if (!all.length) {
     const why = "Split users between two models, two sets of settings, or nextwatch and the recommender that you have.";
-    return h("div.card", empty("experiments", "No experiment has been run", why, command("nextwatch experiment start --help")));
+    return h(
+      "div.card",
+      empty("experiments", "No experiment has been run", why, command("nextwatch experiment start --help")),
+    );
   }
   const chosen = all.find(({ name }) => name === wanted) ?? all[0];
   const tab = ({ name, stopped_at }) =>
-    h("a", { href: link("experiments", { name }), "aria-current": name === chosen.name && "page" }, h("bdi", name), stopped_at == null && badge("running", "good"));
-  return [h("nav.tabs", { "aria-label": "Experiments" }, all.map(tab)), panel(() => call("experiment", { name: chosen.name }), report, { every: 5, height: 480 })];
+    h(
+      "a",
+      { href: link("experiments", { name }), "aria-current": name === chosen.name && "page" },
+      h("bdi", name),
+      stopped_at == null && badge("running", "good"),
+    );
+  return [
+    h("nav.tabs", { "aria-label": "Experiments" }, all.map(tab)),
+    panel(() => call("experiment", { name: chosen.name }), report, { every: 5, height: 480 }),
+  ];
 }
 
 function report(found) {
@@ -36,7 +56,12 @@ function report(found) {
   const metrics = Object.keys(METRICS).filter((metric) => arms.some((arm) => arm[metric]?.value));
   return [
     tiles(
-      { label: "State", value: found.is_running ? "Running" : "Stopped", tone: found.is_running && "good", note: ["Started ", ago(parseTime(found.started_at))] },
+      {
+        label: "State",
+        value: found.is_running ? "Running" : "Stopped",
+        tone: found.is_running && "good",
+        note: ["Started ", ago(parseTime(found.started_at))],
+      },
       { label: "Users", value: count(users), note: `In ${arms.length} arms` },
       {
         label: "Split",
@@ -47,9 +72,18 @@ function report(found) {
       { label: "Confidence", value: percent(found.confidence), note: "Over all arms and every look" },
     ),
     doubts.map((doubt) => notice("warning", prose(doubt))),
-    h("div.split", metrics.map((metric) => effect(metric, found))),
+    h(
+      "div.split",
+      metrics.map((metric) => effect(metric, found)),
+    ),
     card({ title: "Arms", flush: true }, armsTable(arms, metrics)),
-    card({ title: "What can be concluded" }, h("ul.sentences", conclusions.map((sentence) => h("li", prose(sentence))))),
+    card(
+      { title: "What can be concluded" },
+      h(
+        "ul.sentences",
+        conclusions.map((sentence) => h("li", prose(sentence))),
+      ),
+    ),
   ];
 }
 
@@ -65,7 +99,11 @@ function effect(metric, { arms, comparisons, started_at }) {
       h("div", h("strong", found ? lift(found.value) : NONE), h("small", found && range(found, lift))),
       found && interval(found, reach, VERDICTS[verdict][1]),
     );
-  return card({ title: METRICS[metric][0], note: ["Lift over ", h("bdi", arms[0].name)] }, own.map(line), byDay(own, shade, started));
+  return card(
+    { title: METRICS[metric][0], note: ["Lift over ", h("bdi", arms[0].name)] },
+    own.map(line),
+    byDay(own, shade, started),
+  );
 }
 
 /** Day 1 is the first 24 hours. A long experiment has a point for only some days. */
@@ -82,11 +120,27 @@ function byDay(comparisons, shade, started) {
 }
 
 function armsTable(arms, metrics) {
-  const settings = (arm) => Object.entries(arm.settings).map(([name, value]) => h("code.badge", `${name} = ${JSON.stringify(value)}`));
-  const measured = (metric) => (arm) => (arm[metric] ? h("span.caption", h("b", METRICS[metric][1](arm[metric].value)), h("small", range(arm[metric], METRICS[metric][1]))) : NONE);
+  const settings = (arm) =>
+    Object.entries(arm.settings).map(([name, value]) => h("code.badge", `${name} = ${JSON.stringify(value)}`));
+  const measured = (metric) => (arm) =>
+    arm[metric]
+      ? h(
+          "span.caption",
+          h("b", METRICS[metric][1](arm[metric].value)),
+          h("small", range(arm[metric], METRICS[metric][1])),
+        )
+      : NONE;
   const columns = [
     ["Arm", (arm) => [swatch(colour(arms.indexOf(arm))), h("bdi.strong", arm.name)]],
-    ["Serves", (arm) => h("span.chips", arm.model !== "own" ? h("a", { href: link("models", { id: arm.model }) }, arm.model) : "your own recommender", settings(arm))],
+    [
+      "Serves",
+      (arm) =>
+        h(
+          "span.chips",
+          arm.model !== "own" ? h("a", { href: link("models", { id: arm.model }) }, arm.model) : "your own recommender",
+          settings(arm),
+        ),
+    ],
     ["Planned", (arm) => percent(arm.planned_share), "number"],
     ["Users", (arm) => count(arm.users), "number"],
     ...metrics.map((metric) => [METRICS[metric][0], measured(metric), "number"]),

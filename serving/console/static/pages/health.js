@@ -29,7 +29,14 @@ export const auditTile = ({ audit, audit_at: at }) => ({
 export function checkTile({ check }) {
   const own = { label: "Data checks", href: link("features", { tab: "quality" }) };
   if (!check) return { ...own, value: "Not checked", note: "Run nextwatch check" };
-  const [all, problems] = [check.findings.length, check.findings.filter(({ severity }) => severity === "problem").length];
-  const [value, tone] = problems ? [plural(problems, "problem"), "bad"] : all ? [plural(all, "warning"), "warning"] : ["No findings", "good"];
+  const [all, problems] = [
+    check.findings.length,
+    check.findings.filter(({ severity }) => severity === "problem").length,
+  ];
+  const [value, tone] = problems
+    ? [plural(problems, "problem"), "bad"]
+    : all
+      ? [plural(all, "warning"), "warning"]
+      : ["No findings", "good"];
   return { ...own, value, tone, note: ["Checked ", ago(check.at)] };
 }

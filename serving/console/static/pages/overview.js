@@ -14,5 +14,8 @@ export const overview = () => [
   heading("Overview", "What is live, how fresh it is, and whether training and serving agree."),
   panel(() => call("status"), health, { every: 5, height: 104 }),
   h("div.split.wide-first", activity("month"), requests(300)),
-  card({ title: "Look up a user", note: "Their history, their recommendations, and the reasons for each" }, suggestions()),
+  card(
+    { title: "Look up a user", note: "Their history, their recommendations, and the reasons for each" },
+    suggestions(),
+  ),
 ];

@@ -22,35 +22,70 @@ export const traffic = () => [
 
 /** The histogram's buckets: each with its upper end, and how many calls took no longer. */
 function buckets(totals, keep) {
-  const byEnd = Map.groupBy((totals.http_request_seconds_bucket ?? []).filter(keep), ({ le }) => Number(le.replace("+Inf", "Infinity")));
+  const byEnd = Map.groupBy((totals.http_request_seconds_bucket ?? []).filter(keep), ({ le }) =>
+    Number(le.replace("+Inf", "Infinity")),
+  );
   return [...byEnd].map(([end, rows]) => ({ end, within: sum(rows) })).sort((a, b) => a.end - b.end);
 }
 
 function bound(all, share) {
   const place = all.findIndex(({ within }) => within > 0 && within >= share * all.at(-1).within);
-  return place < 0 ? NONE : all[place].end < Infinity ? `≤ ${duration(all[place].end)}` : `> ${duration(all[place - 1].end)}`;
+  return place < 0
+    ? NONE
+    : all[place].end < Infinity
+      ? `≤ ${duration(all[place].end)}`
+      : `> ${duration(all[place - 1].end)}`;
 }
 
 function headline(totals) {
-  const [calls, reads] = [(totals.http_requests_total ?? []).filter(({ endpoint }) => endpoint.startsWith("/v1")), buckets(totals, isRead)];
+  const [calls, reads] = [
+    (totals.http_requests_total ?? []).filter(({ endpoint }) => endpoint.startsWith("/v1")),
+    buckets(totals, isRead),
+  ];
   const [failed, fallbacks] = [sum(calls, ({ status }) => status >= 400), sum(totals.fallbacks_total)];
   const rows = (outcome) => sum(totals.rows_total, (row) => row.outcome === outcome);
   return tiles(
-    { label: "Requests answered", value: count(reads.at(-1)?.within ?? 0), note: `${count(sum(totals.feature_log_dropped_total))} lost from the feature log` },
+    {
+      label: "Requests answered",
+      value: count(reads.at(-1)?.within ?? 0),
+      note: `${count(sum(totals.feature_log_dropped_total))} lost from the feature log`,
+    },
     { label: "Median latency", value: bound(reads, 0.5), note: `99% ${bound(reads, 0.99)}` },
-    { label: "Failed calls", value: count(failed), tone: calls.length ? (failed ? "warning" : "good") : null, note: `${plural(fallbacks, "fallback")} from a slow or failed part` },
-    { label: "Rows accepted", value: count(rows("accepted")), note: `${count(rows("duplicates"))} repeated · ${count(rows("rejected"))} rejected` },
+    {
+      label: "Failed calls",
+      value: count(failed),
+      tone: calls.length ? (failed ? "warning" : "good") : null,
+      note: `${plural(fallbacks, "fallback")} from a slow or failed part`,
+    },
+    {
+      label: "Rows accepted",
+      value: count(rows("accepted")),
+      note: `${count(rows("duplicates"))} repeated · ${count(rows("rejected"))} rejected`,
+    },
   );
 }
 
 function details(totals) {
-  const calls = [...Map.groupBy(totals.http_requests_total ?? [], ({ endpoint }) => endpoint)].filter(([path]) => path.startsWith("/v1"));
+  const calls = [...Map.groupBy(totals.http_requests_total ?? [], ({ endpoint }) => endpoint)].filter(([path]) =>
+    path.startsWith("/v1"),
+  );
   if (!calls.length) {
     const example = `curl ${location.origin}/v1/recommend --json '{"user_id": "42"}'`;
-    return h("div.card", empty("traffic", "This server has had no calls yet", "Latency, stages and failures will show here.", command(example)));
+    return h(
+      "div.card",
+      empty(
+        "traffic",
+        "This server has had no calls yet",
+        "Latency, stages and failures will show here.",
+        command(example),
+      ),
+    );
   }
   const own = (path) => buckets(totals, ({ endpoint }) => endpoint === path);
-  const failures = (rows) => rows.filter(({ status }) => status >= 400).map(({ status, value }) => badge(`${count(value)} × ${status}`, status >= 500 ? "bad" : "warning"));
+  const failures = (rows) =>
+    rows
+      .filter(({ status }) => status >= 400)
+      .map(({ status, value }) => badge(`${count(value)} × ${status}`, status >= 500 ? "bad" : "warning"));
   const columns = [
     ["Endpoint", ([path]) => h("code", path)],
     ["Calls", ([, rows]) => count(sum(rows)), "number"],
@@ -70,17 +105,32 @@ function latency(all) {
   const shown = all.slice(0, Math.max(all.findIndex(({ within }) => within === total) + 2, 8));
   const shares = shown.map(({ within }, n) => (within - (all[n - 1]?.within ?? 0)) / total);
   const edge = (n) => (!n ? "0" : shown[n - 1].end < Infinity ? duration(shown[n - 1].end) : "longer");
-  const x = { ends: [0, shown.length], ticks: (most) => [...shown.keys()].filter((n) => n % Math.ceil(shown.length / most / 1.3) === 0), format: edge };
+  const x = {
+    ends: [0, shown.length],
+    ticks: (most) => [...shown.keys()].filter((n) => n % Math.ceil(shown.length / most / 1.3) === 0),
+    format: edge,
+  };
   const draw = (X, Y) => ({
     marks: shares.map((share, n) => bar(X(n), X(n + 1), Y(share), Y(0), colour(0))),
-    points: shares.map((share, n) => ({ x: X(n + 0.5), title: `${edge(n)} to ${edge(n + 1)}`, rows: [["Requests", percent(share)]] })),
+    points: shares.map((share, n) => ({
+      x: X(n + 0.5),
+      title: `${edge(n)} to ${edge(n + 1)}`,
+      rows: [["Requests", percent(share)]],
+    })),
   });
   const y = linear(shares, { zero: true, format: percent });
-  return card({ title: "Latency", note: "Of requests, with their wait in the queue" }, chart({ label: "Latency", x, y, draw, height: 250 }));
+  return card(
+    { title: "Latency", note: "Of requests, with their wait in the queue" },
+    chart({ label: "Latency", x, y, draw, height: 250 }),
+  );
 }
 
 function stages(totals, requests) {
   const slowest = (totals.stage_seconds_sum ?? []).toSorted((a, b) => b.value - a.value).slice(0, 9);
-  const line = ({ stage, value }) => h("li", h("span", words(stage)), meter(value / slowest[0].value), h("b", duration(value / requests, 2)));
-  return card({ title: "Where the time goes", note: "The slowest stages, on average a request" }, h("ul.shares", slowest.map(line)));
+  const line = ({ stage, value }) =>
+    h("li", h("span", words(stage)), meter(value / slowest[0].value), h("b", duration(value / requests, 2)));
+  return card(
+    { title: "Where the time goes", note: "The slowest stages, on average a request" },
+    h("ul.shares", slowest.map(line)),
+  );
 }

@@ -8,7 +8,14 @@ export function unlock(open) {
   const wasRefused = hasKey();
   forgetKey();
   // With no name, no browser can put it in a URL.
-  const input = h("input", { id: "key", type: "password", required: "", pattern: "\\s*[!-~]+\\s*", placeholder: "nw_…", autocomplete: "off" });
+  const input = h("input", {
+    id: "key",
+    type: "password",
+    required: "",
+    pattern: "\\s*[!-~]+\\s*",
+    placeholder: "nw_…",
+    autocomplete: "off",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     setKey(input.value.trim());
@@ -19,7 +26,10 @@ export function unlock(open) {
     { onsubmit },
     h("img", { src: "console/icon.svg", alt: "" }),
     h("h1", "This server needs a key"),
-    h("p", "A read key opens every page. Only an admin key can also list users and see their events. It is kept until this tab closes."),
+    h(
+      "p",
+      "A read key opens every page. Only an admin key can also list users and see their events. It is kept until this tab closes.",
+    ),
     wasRefused && h("div", { role: "alert" }, notice("bad", "That key is unknown or revoked.")),
     h("label", { for: "key" }, "API key"),
     input,

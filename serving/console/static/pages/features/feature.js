@@ -28,7 +28,15 @@ function draw(ref, { views, status, served, check }) {
     ["Kind", kindOf(view)],
     ["Type", h("code", own.dtype)],
     ["Freshness", freshness(view, status)],
-    ["Services", own.services.length ? h("span.chips", own.services.map((name) => badge(name))) : "none"],
+    [
+      "Services",
+      own.services.length
+        ? h(
+            "span.chips",
+            own.services.map((name) => badge(name)),
+          )
+        : "none",
+    ],
     inputs.length > 0 && ["Inputs", h("span.chips", inputs)],
   ]);
   return [
@@ -36,27 +44,47 @@ function draw(ref, { views, status, served, check }) {
     h(
       "div.split",
       card(
-        { title: "As served", note: served && `In the last ${plural(served.requests, "request")}. Only the videos that were returned count.` },
-        values(served?.profiles[ref], ref) ?? empty("traffic", "Not served yet", served ? "The model that answers does not read it directly." : "No request has been logged."),
+        {
+          title: "As served",
+          note:
+            served && `In the last ${plural(served.requests, "request")}. Only the videos that were returned count.`,
+        },
+        values(served?.profiles[ref], ref) ??
+          empty(
+            "traffic",
+            "Not served yet",
+            served ? "The model that answers does not read it directly." : "No request has been logged.",
+          ),
       ),
       card(
-        { title: "In the event log", note: check && ["In a sample of the rows that training reads, checked ", ago(check.at)] },
+        {
+          title: "In the event log",
+          note: check && ["In a sample of the rows that training reads, checked ", ago(check.at)],
+        },
         values(check?.profiles[ref], ref) ?? unchecked(check, "Only the services retrieval and ranking are checked."),
       ),
     ),
     card(
-      { title: "Drift", note: "Each day's population stability index against the days before, less what chance explains" },
-      check?.drift[ref] ? drift(check, ref) : unchecked(check, "Lists, and features that still grow with the log, are not compared by day."),
+      {
+        title: "Drift",
+        note: "Each day's population stability index against the days before, less what chance explains",
+      },
+      check?.drift[ref]
+        ? drift(check, ref)
+        : unchecked(check, "Lists, and features that still grow with the log, are not compared by day."),
     ),
   ];
 }
 
 const unchecked = (check, why) =>
-  check ? empty("features", "Not measured", why) : empty("features", "Not checked yet", "A check measures this.", command("nextwatch check"));
+  check
+    ? empty("features", "Not measured", why)
+    : empty("features", "Not checked yet", "A check measures this.", command("nextwatch check"));
 
 function values(profile, ref) {
   if (!profile) return null;
-  if (profile.missing === profile.rows) return empty("alert", "Always missing", `None of ${plural(profile.rows, "row")} has a value.`);
+  if (profile.missing === profile.rows)
+    return empty("alert", "Always missing", `None of ${plural(profile.rows, "row")} has a value.`);
   const names = ["1st percentile", "Median", "99th percentile"];
   const figures = profile.percentiles.map((value, n) => [names[n], formatOf(profile, ref)(value)]);
   return [
@@ -70,7 +98,14 @@ function drift(check, ref) {
   const [start, last] = [Math.min(...known.keys()), Math.max(...known.keys())];
   const days = Array.from({ length: (last - start) / DAY + 1 }, (_, n) => known.get(start + n * DAY));
   return [
-    lines({ label: "Drift by day", start, step: DAY, series: [{ name: "PSI", colour: colour(0), values: days }], rule: check.drift_warning, height: 190 }),
+    lines({
+      label: "Drift by day",
+      start,
+      step: DAY,
+      series: [{ name: "PSI", colour: colour(0), values: days }],
+      rule: check.drift_warning,
+      height: 190,
+    }),
     h("p.footnote", `Above the dashed line, at ${check.drift_warning}, the check warns.`),
   ];
 }

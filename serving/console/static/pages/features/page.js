@@ -17,18 +17,25 @@ export function features({ name, tab, ...filters }) {
     return { ...declared, status, served };
   };
   if (name) return feature(name, load);
-  const tabLink = (own, title) => h("a", { href: link("features", { tab: own }), "aria-current": own === tab && "page" }, title);
+  const tabLink = (own, title) =>
+    h("a", { href: link("features", { tab: own }), "aria-current": own === tab && "page" }, title);
   return [
     heading("Features", "Each is declared once in feature_repo/, and is the same in training and in serving."),
     panel(() => Promise.all([call("features"), call("status")]), headline, { every: 5, height: 104 }),
     h("nav.tabs", { "aria-label": "Features" }, tabLink(undefined, "Catalogue"), tabLink("quality", "Drift and audit")),
-    tab === "quality" ? panel(load, quality, { every: 15, height: 480 }) : panel(load, (data) => catalogue(data, filters), { height: 480 }),
+    tab === "quality"
+      ? panel(load, quality, { every: 15, height: 480 })
+      : panel(load, (data) => catalogue(data, filters), { height: 480 }),
   ];
 }
 
 function headline([{ views }, status]) {
   const all = views.flatMap((view) => view.features);
   const services = new Set(all.flatMap((own) => own.services));
-  const declared = { label: "Features", value: count(all.length), note: `In ${plural(views.length, "view")} and ${plural(services.size, "service")}` };
+  const declared = {
+    label: "Features",
+    value: count(all.length),
+    note: `In ${plural(views.length, "view")} and ${plural(services.size, "service")}`,
+  };
   return tiles(declared, freshnessTile(status), auditTile(status), checkTile(status));
 }

@@ -18,4 +18,5 @@ export const titleOf = (name) => MEASURES[name]?.[0] ?? words(name).replace("Ndc
 export const directionOf = (name) => MEASURES[name]?.[1] ?? 1;
 
 /** Those that rank models, and that all these cards have. */
-export const sharedMeasures = (cards) => Object.keys(MEASURES).filter((name) => directionOf(name) && cards.every(({ fit }) => fit[name]));
+export const sharedMeasures = (cards) =>
+  Object.keys(MEASURES).filter((name) => directionOf(name) && cards.every(({ fit }) => fit[name]));

@@ -18,11 +18,24 @@ export function headline(model, live) {
   const { fit = {}, cost } = model.card ?? {};
   const measured = (name) => {
     const own = fit[name] ?? { value: model.metrics.watch_time?.ranker?.[name] };
-    return { label: titleOf(name), value: figure(own.value), note: fit[name] ? `95%: ${range(own, figure)}` : own.value == null && "Not measured" };
+    return {
+      label: titleOf(name),
+      value: figure(own.value),
+      note: fit[name] ? `95%: ${range(own, figure)}` : own.value == null && "Not measured",
+    };
   };
-  const speed = cost?.rows_per_second ? `Trains at ${compact(cost.rows_per_second)} rows a second` : cost ? "On one thread" : "Not measured";
+  const speed = cost?.rows_per_second
+    ? `Trains at ${compact(cost.rows_per_second)} rows a second`
+    : cost
+      ? "On one thread"
+      : "Not measured";
   return tiles(
-    { label: model.id === live ? "Live model" : "Not live", tone: model.id === live && "good", value: model.id, note: [`${model.retriever} → ${model.ranker ?? "no ranker"} · `, ago(model.created_at)] },
+    {
+      label: model.id === live ? "Live model" : "Not live",
+      tone: model.id === live && "good",
+      value: model.id,
+      note: [`${model.retriever} → ${model.ranker ?? "no ranker"} · `, ago(model.created_at)],
+    },
     measured(model.predicts_seconds ? "xauc" : "auc"),
     measured("predicted_over_actual"),
     { label: "Ranking 500 videos", value: cost ? duration(cost.latency_ms / 1000) : NONE, note: speed },
@@ -32,30 +45,50 @@ export function headline(model, live) {
 export function calibration({ id, card: own, predicts_seconds: isSeconds }) {
   const title = "Calibration";
   if (!own?.calibration.length) {
-    return card({ title }, empty("models", `${id} has no calibration on record`, "It takes a ranker that this release trained, and held-out impressions."));
+    return card(
+      { title },
+      empty(
+        "models",
+        `${id} has no calibration on record`,
+        "It takes a ranker that this release trained, and held-out impressions.",
+      ),
+    );
   }
   const [bins, subject] = [own.calibration, isSeconds ? "seconds per impression" : "click rate"];
   const format = isSeconds ? compact : percent;
-  const values = bins.flatMap(({ predicted, actual }) => [predicted, actual.value, actual.low, actual.high]).filter(Number.isFinite);
+  const values = bins
+    .flatMap(({ predicted, actual }) => [predicted, actual.value, actual.low, actual.high])
+    .filter(Number.isFinite);
   // Watch times span orders of magnitude, and a linear axis would heap most groups in its corner.
   const scale = Math.min(...values) > 0 && Math.max(...values) > 20 * Math.min(...values) ? logarithmic : linear;
-  const [x, y] = ["Predicted", "Actual"].map((side) => scale(values, { zero: true, format, title: `${side} ${subject}` }));
+  const [x, y] = ["Predicted", "Actual"].map((side) =>
+    scale(values, { zero: true, format, title: `${side} ${subject}` }),
+  );
   const dots = bins.map(({ rows, predicted, actual }) => ({
     ...actual,
     x: predicted,
     y: actual.value,
     colour: colour(0),
     title: plural(rows, "impression"),
-    rows: [["Predicted", format(predicted)], ["Actual", `${format(actual.value)} (${range(actual, format)})`]],
+    rows: [
+      ["Predicted", format(predicted)],
+      ["Actual", `${format(actual.value)} (${range(actual, format)})`],
+    ],
   }));
   const note = `${id} on ${count(own.rows)} impressions, grouped by prediction. The dashed line is perfect.`;
-  return card({ title, note }, scatter({ label: title, x, y, dots, guide: x.ends.map((end) => [end, end]), height: 380 }));
+  return card(
+    { title, note },
+    scatter({ label: title, x, y, dots, guide: x.ends.map((end) => [end, end]), height: 380 }),
+  );
 }
 
 export function metrics({ metrics: tables }) {
   const one = ([name, predictors]) => {
     const measures = [...new Set(Object.values(predictors).flatMap(Object.keys))];
-    const columns = [["", ([predictor]) => words(predictor)], ...measures.map((measure) => [titleOf(measure), ([, row]) => figure(row[measure]), "number"])];
+    const columns = [
+      ["", ([predictor]) => words(predictor)],
+      ...measures.map((measure) => [titleOf(measure), ([, row]) => figure(row[measure]), "number"]),
+    ];
     return card({ title: words(name), note: TABLES[name], flush: true }, table(columns, Object.entries(predictors)));
   };
   return h("div.split", Object.entries(tables).map(one));

@@ -17,34 +17,59 @@ const MOST_LISTED = 8;
 
 export const models = ({ id }) => [
   heading("Models", "Every figure is measured on a period that the model did not train on."),
-  panel(() => call("models"), (data) => draw(data, id), { every: 15, height: 520 }),
+  panel(
+    () => call("models"),
+    (data) => draw(data, id),
+    { every: 15, height: 520 },
+  ),
   panel(() => call("runs"), runs, { every: 15 }),
   panel(() => call("posteriors"), posterior, { every: 5 }),
 ];
 
 function draw(data, id) {
   const { models: all, live } = data;
-  if (!all.length) return h("div.card", empty("models", "No model has been trained", "The first one goes live by itself.", command("nextwatch train")));
+  if (!all.length)
+    return h(
+      "div.card",
+      empty("models", "No model has been trained", "The first one goes live by itself.", command("nextwatch train")),
+    );
   const model = all.find((own) => own.id === id) ?? all.find((own) => own.id === live) ?? all[0];
-  return [headline(model, live), h("div.split", comparison(data), calibration(model)), metrics(model), registry(all, model, live)];
+  return [
+    headline(model, live),
+    h("div.split", comparison(data), calibration(model)),
+    metrics(model),
+    registry(all, model, live),
+  ];
 }
 
 function registry(all, chosen, live) {
   const measure = chosen.predicts_seconds ? "xauc" : "auc";
   const columns = [
-    ["Model", ({ id }) => h("span.chips", h("a.strong", { href: link("models", { id }) }, id), id === live && badge("live", "good"))],
+    [
+      "Model",
+      ({ id }) =>
+        h("span.chips", h("a.strong", { href: link("models", { id }) }, id), id === live && badge("live", "good")),
+    ],
     ["Retriever", (model) => model.retriever],
     ["Ranker", (model) => model.ranker ?? "none"],
     ["Trained", (model) => ago(model.created_at)],
     ["Recall@100", (model) => figure(model.metrics.next_watch?.retriever?.["recall@100"]), "number"],
-    [titleOf(measure), (model) => figure(model.card?.fit[measure]?.value ?? model.metrics.watch_time?.ranker?.[measure]), "number"],
+    [
+      titleOf(measure),
+      (model) => figure(model.card?.fit[measure]?.value ?? model.metrics.watch_time?.ranker?.[measure]),
+      "number",
+    ],
     ["Latency", (model) => (model.card ? duration(model.card.cost.latency_ms / 1000) : NONE), "number"],
     ["Size", (model) => (model.card ? bytes(model.card.cost.bytes) : NONE), "number"],
   ];
   const listed = (rows) => table(columns, rows, { isCurrent: (model) => model === chosen });
   const older = all.slice(MOST_LISTED);
   return card(
-    { title: "Registry", note: "Choose a model to see its figures. Those trained on different days were tested on different rows.", flush: true },
+    {
+      title: "Registry",
+      note: "Choose a model to see its figures. Those trained on different days were tested on different rows.",
+      flush: true,
+    },
     listed(all.slice(0, MOST_LISTED)),
     older.length > 0 && h("details", h("summary", `${older.length} older`), listed(older)),
   );

@@ -10,7 +10,8 @@ const title = "Online learning";
 
 export function posterior(summaries) {
   if (summaries.length) return summaries.map(one);
-  const why = "The ranker can learn from live feedback within seconds. Turn that on under [serve.bayes] in nextwatch.toml.";
+  const why =
+    "The ranker can learn from live feedback within seconds. Turn that on under [serve.bayes] in nextwatch.toml.";
   return card({ title }, empty("traffic", "Nothing is being learned online", why, command("updates = true")));
 }
 
@@ -26,7 +27,11 @@ function one({ model, updated_at, impressions, open_share, level, uncertainty, r
   const reach = reachOf(moved.map(logged));
   const columns = [
     ["Videos with", ({ feature, value }) => [h("span.mono", feature), " ", h("bdi.strong", value)]],
-    ["Against the trained ranker", (row) => interval(logged(row), reach, row.low > 1 ? "good" : row.high < 1 && "bad"), "wide"],
+    [
+      "Against the trained ranker",
+      (row) => interval(logged(row), reach, row.low > 1 ? "good" : row.high < 1 && "bad"),
+      "wide",
+    ],
     ["Factor", (row) => h("b", factor(row.factor)), "number"],
     ["Interval", (row) => range(row, factor), "number"],
   ];

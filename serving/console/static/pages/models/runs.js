@@ -13,7 +13,8 @@ const title = "Daily training";
 
 export function runs(all) {
   if (!all.length) {
-    const why = "From cron, it checks the data, trains on what was served, and promotes the new model unless it is worse.";
+    const why =
+      "From cron, it checks the data, trains on what was served, and promotes the new model unless it is worse.";
     return card({ title }, empty("clock", "It has not run yet", why, command("nextwatch daily")));
   }
   return card({ title, note: "Open a run to see how its candidate was judged", flush: true }, all.map(run));
@@ -21,11 +22,19 @@ export function runs(all) {
 
 function run({ started_at, day, outcome, reason, checked, audit, refreshes, seconds }) {
   const steps = Object.entries(seconds).map(([step, own]) => `${step.replaceAll("_", " ")} ${duration(own, 2)}`);
-  const audited = audit && `${plural(audit.mismatches, "mismatch", "mismatches")} in ${plural(audit.requests, "request")}`;
-  const aside = ({ day, findings }) => notice("bad", `${date(parseTime(day))} was set aside: ${findings.map(({ check }) => check).join(", ")}`);
+  const audited =
+    audit && `${plural(audit.mismatches, "mismatch", "mismatches")} in ${plural(audit.requests, "request")}`;
+  const aside = ({ day, findings }) =>
+    notice("bad", `${date(parseTime(day))} was set aside: ${findings.map(({ check }) => check).join(", ")}`);
   return h(
     "details.run",
-    h("summary", h("b", day ? date(parseTime(day)) : "No day"), h("span", badge(outcome, TONES[outcome])), h("span.reason", prose(reason)), ago(started_at)),
+    h(
+      "summary",
+      h("b", day ? date(parseTime(day)) : "No day"),
+      h("span", badge(outcome, TONES[outcome])),
+      h("span.reason", prose(reason)),
+      ago(started_at),
+    ),
     h(
       "div",
       checked.filter((own) => own.is_set_aside).map(aside),

@@ -17,7 +17,10 @@ const CONTEXT = "with.";
 export function users({ id, video, ...params }) {
   if (!id) {
     return [
-      heading("Users", "See what someone watched, what they would be shown now, and why. Looking is not logged as serving."),
+      heading(
+        "Users",
+        "See what someone watched, what they would be shown now, and why. Looking is not logged as serving.",
+      ),
       h("div.finder", search("Enter a user id")),
       card({ title: "Start from one of these", note: "Among the newest 20,000 events" }, suggestions()),
     ];
@@ -37,13 +40,22 @@ export function users({ id, video, ...params }) {
     ]);
     return [
       recommendations(answer, video),
-      h("div.below", funnel(answer), card({ title: "What the models read of this user", note: "From the online store, just now" }, h("div.columns", facts(features)))),
+      h(
+        "div.below",
+        funnel(answer),
+        card(
+          { title: "What the models read of this user", note: "From the online store, just now" },
+          h("div.columns", facts(features)),
+        ),
+      ),
     ];
   }
 
   // The fault may be in the context, such as a value that the model cannot do without.
   async function offerContext() {
-    const declared = (await call("features")).views.filter(({ kind }) => kind === "context").flatMap((view) => view.features);
+    const declared = (await call("features")).views
+      .filter(({ kind }) => kind === "context")
+      .flatMap((view) => view.features);
     fill(controls, contextForm(id, Object.fromEntries(declared.map(({ name }) => [name, null])), context));
   }
 
@@ -52,14 +64,21 @@ export function users({ id, video, ...params }) {
     return h("div.card.across", empty("models", "No recommendations", prose(message)));
   }
 
-  return [heading([avatar(id), h("bdi", id)], about, controls), h("div.user", history(id, look), panel(look, draw, { height: 640, instead }))];
+  return [
+    heading([avatar(id), h("bdi", id)], about, controls),
+    h("div.user", history(id, look), panel(look, draw, { height: 640, instead })),
+  ];
 }
 
 function chips({ user, model, arm, use_own: isOwn, degraded }) {
   const profile = Object.entries(user).filter(([ref, value]) => ref.startsWith("user_profile:") && value != null);
   return [
     badge(`model ${model}`, "accent"),
-    arm && badge(isOwn ? `arm ${arm}: served by your own recommender, not as here` : `arm ${arm}`, isOwn ? "warning" : "accent"),
+    arm &&
+      badge(
+        isOwn ? `arm ${arm}: served by your own recommender, not as here` : `arm ${arm}`,
+        isOwn ? "warning" : "accent",
+      ),
     degraded.map((part) => badge(`without ${part}`, "warning")),
     profile.map(([ref, value]) => badge(`${bare(ref).replace("profile_", "")} ${featureValue(ref, value)}`)),
   ];
@@ -67,7 +86,13 @@ function chips({ user, model, arm, use_own: isOwn, degraded }) {
 
 function contextForm(id, used, given) {
   const inputs = Object.entries(used).map(([name, value]) =>
-    h("input", { name: CONTEXT + name, value: Object.hasOwn(given, name) && given[name], placeholder: value ?? "none", size: 9, autocomplete: "off" }),
+    h("input", {
+      name: CONTEXT + name,
+      value: Object.hasOwn(given, name) && given[name],
+      placeholder: value ?? "none",
+      size: 9,
+      autocomplete: "off",
+    }),
   );
   const onsubmit = (event) => {
     event.preventDefault();
@@ -75,5 +100,10 @@ function contextForm(id, used, given) {
     if (target === location.hash) dispatchEvent(new Event("hashchange"));
     else location.hash = target;
   };
-  return h("form.context", { onsubmit }, inputs.map((input) => h("label", input.name.slice(CONTEXT.length), input)), h("button.button", "Look again"));
+  return h(
+    "form.context",
+    { onsubmit },
+    inputs.map((input) => h("label", input.name.slice(CONTEXT.length), input)),
+    h("button.button", "Look again"),
+  );
 }

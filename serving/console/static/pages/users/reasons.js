@@ -22,13 +22,18 @@ export const source = (name) => h("span.source", { class: name }, name);
 
 export function reasons(answer, place, video) {
   const item = answer.items[place];
-  const offers = h("ul.offers", item.sources.map((name) => h("li", source(name), SOURCES[name])));
+  const offers = h(
+    "ul.offers",
+    item.sources.map((name) => h("li", source(name), SOURCES[name])),
+  );
   const own = Object.entries(item.features).filter(([ref]) => !Object.hasOwn(answer.user, ref));
   const values = facts(own.map(([ref, value]) => [featureLink(ref), h("bdi", featureValue(ref, value))]));
   return card(
     { title: `Why it is number ${place + 1}`, note: h("bdi", titleOf(video)) },
     offers,
-    answer.reasons ? effects(answer, place) : empty("models", "No ranker moved it", "With no ranker, or no other candidate, the retriever's order stands."),
+    answer.reasons
+      ? effects(answer, place)
+      : empty("models", "No ranker moved it", "With no ranker, or no other candidate, the retriever's order stands."),
     own.length > 0 && h("details", h("summary", `All ${own.length} features of this video`), values),
   );
 }
@@ -42,7 +47,11 @@ function effects({ items, reasons: { are_logarithms: isLog, typical, groups, med
   const sum = (some) => some.reduce((total, { effect }) => total + effect, 0);
   const all = groups.map((group, n) => ({ ...described(group, item, medians), effect: measured[place][n] }));
   // The groups add up to the ranker's own score, so what is left came after it.
-  all.push({ name: "Online learning", detail: "from feedback since training", effect: toEffect(item.score) - typical - sum(all) || 0 });
+  all.push({
+    name: "Online learning",
+    detail: "from feedback since training",
+    effect: toEffect(item.score) - typical - sum(all) || 0,
+  });
   all.sort((a, b) => Math.abs(b.effect) - Math.abs(a.effect));
   const shown = all.filter(({ effect }) => Math.abs(effect) >= slight).slice(0, MOST_SHOWN);
   shown.push({ name: "Everything else", effect: sum(all.slice(shown.length)) });
@@ -57,7 +66,10 @@ function effects({ items, reasons: { are_logarithms: isLog, typical, groups, med
       "li",
       { class: Math.abs(effect) < slight ? "level" : effect < 0 ? "down" : "up" },
       h("span.caption", h("span", name), detail && h("small", detail)),
-      h("span.track", h("span", { style: { left: share(Math.min(...steps[n]) - least), width: share(Math.abs(effect)) } })),
+      h(
+        "span.track",
+        h("span", { style: { left: share(Math.min(...steps[n]) - least), width: share(Math.abs(effect)) } }),
+      ),
       h("b", isLog ? factor(Math.exp(effect)) : `${effect > 0 ? "+" : ""}${number(effect)}`),
     );
   const format = item.expected_watch_seconds === item.score ? (seconds) => duration(seconds, 2) : number;
@@ -65,7 +77,10 @@ function effects({ items, reasons: { are_logarithms: isLog, typical, groups, med
   return [
     h("div.journey", end("A typical candidate", toScore(typical)), icon("arrow"), end("This video", item.score)),
     h("ol.effects", shown.map(line)),
-    h("p.footnote", "Measured by scoring it again with features taken from this user's other candidates. Related features move together."),
+    h(
+      "p.footnote",
+      "Measured by scoring it again with features taken from this user's other candidates. Related features move together.",
+    ),
   ];
 }
 

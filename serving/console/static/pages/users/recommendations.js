@@ -10,7 +10,10 @@ import { catalogue, details, poster, titleOf } from "./video.js";
 export function recommendations(answer, chosenId) {
   const { items } = answer;
   if (!items.length) {
-    return h("div.card.across", empty("play", "Nothing is left to recommend", "The funnel below shows where the videos went."));
+    return h(
+      "div.card.across",
+      empty("play", "Nothing is left to recommend", "The funnel below shows where the videos went."),
+    );
   }
   const [video, why] = [catalogue(answer.videos), h("div.why")];
   const isSeconds = items[0].expected_watch_seconds != null;
@@ -30,7 +33,8 @@ export function recommendations(answer, chosenId) {
       choose(place);
       remember({ video: item.video_id });
       // In a narrow window the reasons are under the list.
-      if (clicks && why.offsetLeft < buttons[0].offsetLeft + 40) why.scrollIntoView({ block: "nearest", behavior: "smooth" });
+      if (clicks && why.offsetLeft < buttons[0].offsetLeft + 40)
+        why.scrollIntoView({ block: "nearest", behavior: "smooth" });
     };
     return h(
       "button",
@@ -39,7 +43,11 @@ export function recommendations(answer, chosenId) {
       poster(own),
       h(
         "span.lines",
-        h("span", h("bdi", { title: titleOf(own) }, titleOf(own)), h("b", isSeconds ? duration(item.expected_watch_seconds) : number(item.score))),
+        h(
+          "span",
+          h("bdi", { title: titleOf(own) }, titleOf(own)),
+          h("b", isSeconds ? duration(item.expected_watch_seconds) : number(item.score)),
+        ),
         h("span", details(own.channel_id, own.language, own.tags?.[0]), h("span", item.sources.map(source))),
       ),
     );
@@ -52,7 +60,22 @@ export function recommendations(answer, chosenId) {
     next.focus();
     next.click();
   };
-  choose(Math.max(items.findIndex((item) => item.video_id === chosenId), 0));
+  choose(
+    Math.max(
+      items.findIndex((item) => item.video_id === chosenId),
+      0,
+    ),
+  );
   const note = `What they would be shown now, with ${isSeconds ? "expected watch time" : "each score"}`;
-  return [card({ title: "Up next", note, flush: true }, h("ol.videos.choosable", { onkeydown }, buttons.map((button) => h("li", button)))), why];
+  return [
+    card(
+      { title: "Up next", note, flush: true },
+      h(
+        "ol.videos.choosable",
+        { onkeydown },
+        buttons.map((button) => h("li", button)),
+      ),
+    ),
+    why,
+  ];
 }

@@ -32,5 +32,9 @@ export function poster(video, watchedSeconds) {
   );
 }
 
-export const details = (...parts) => h("small", parts.filter(Boolean).flatMap((part, n) => [n > 0 && " · ", h("bdi", part)]));
+export const details = (...parts) =>
+  h(
+    "small",
+    parts.filter(Boolean).flatMap((part, n) => [n > 0 && " · ", h("bdi", part)]),
+  );
 export const caption = (title, ...parts) => h("span.caption", h("bdi", { title }, title), details(...parts));
