@@ -17,7 +17,7 @@ SAMPLE_ROWS = 300_000
 _LEAST_POSITIVES = 20
 _QUANTILES = 64
 # How much each loss counts. Weighted logistic regression counts 1, as does an outcome that is not part of the score.
-_DISTRIBUTION, _QUANTILE, _SCORED = 3.0, 8.0, 8.0
+_DISTRIBUTION, _SCORED = 3.0, 8.0
 
 
 class Targets(NamedTuple):
@@ -55,7 +55,7 @@ class Goal(Spec):
         outcomes = dict.fromkeys([] if frugal else learnable, 1.0) | scored
         if objective == "click":
             return cls(objective=objective, outcomes={name: own for name, own in outcomes.items() if name != CLICK})
-        outcomes |= {} if frugal else {QUANTILE: _QUANTILE}
+        outcomes |= {QUANTILE: model.auxiliary} if model.auxiliary and not frugal else {}
         goal = cls(objective=objective, outcomes=outcomes, quantiles=_quantiles(rows))
         if objective == "distribution":
             thresholds, gains = thresholds_and_gains(rows, task.inputs, model.length)
