@@ -38,7 +38,7 @@ def folder(parent: Path) -> Iterator[Path]:
 def sweep(parent: Path) -> None:
     """Delete what processes that died have left."""
     for path in parent.glob(f"{PREFIX}*-*-*"):
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             if _is_abandoned(path):
                 shutil.rmtree(path, ignore_errors=True)
 

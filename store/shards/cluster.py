@@ -26,13 +26,11 @@ _TASKS_A_CORE = 2
 
 
 class Ray:
-    """It connects when it is first given work. `data` is the workspace's folder of that name."""
+    """It connects when it is first given work, so other commands need no Ray."""
 
     is_remote = True
 
     def __init__(self, settings: RaySettings, data: Path, memory: int) -> None:
-        if util.find_spec("ray") is None:
-            raise lacking_extra("The engine ray", "ray")
         self.settings = settings
         self._data = data
         self._memory = memory
@@ -82,6 +80,8 @@ def explained() -> Iterator[None]:
 
 
 def _connected(address: str | None) -> Any:
+    if util.find_spec("ray") is None:
+        raise lacking_extra("The engine ray", "ray")
     with _environment({} if address else _ON_LOOPBACK):
         import ray
 

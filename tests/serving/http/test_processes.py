@@ -2,13 +2,15 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 
 import httpx
 import pytest
@@ -21,6 +23,8 @@ from nextwatch.serving import audit
 from nextwatch.serving.http import serve
 from nextwatch.store import census, clock, duck
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.models.registry import ModelRegistry
+from nextwatch.store.workspace import Workspace
 
 # A new connection for every call, so that any worker may get it.
 CLOSE = {"connection": "close"}
@@ -160,3 +164,61 @@ def test_feasts_own_server_takes_pushes_and_answers_lookups(workspace):
     results = dict(zip(answer["metadata"]["feature_names"], answer["results"], strict=True))
     assert results["impression_count"]["values"] == [1, 0]
     assert results["seconds_since_channel_watch"]["values"] == [None, None]
+
+
+def test_two_servers_share_one_redis_and_one_postgresql(trained_folder, use_servers, regular, tmp_path):
+    use_servers(folder := shutil.copytree(trained_folder, tmp_path / "workspace"))
+    with (folder / "nextwatch.toml").open("a") as file:
+        file.write("online_timeout_seconds = 60\nwrite_timeout_seconds = 60\n")
+        file.write("[serve]\ndeadline_ms = 60000\n[serve.http]\nread_seconds = 60\n")
+    workspace, asked = Workspace(folder), []
+    models, before = ModelRegistry(workspace), census.count(workspace)["events"]
+
+    def ask(client, call="recommend", **more):
+        asked.append(call)
+        return client.post(f"/v1/{call}", json={"user_id": regular} | more).raise_for_status().json()
+
+    def post(client, table, rows):
+        return client.post(f"/v1/{table}", json=rows).raise_for_status().json()
+
+    def watches_of(client, video):
+        (item,) = ask(client, "rank", video_ids=[video], explain=True)["items"]
+        return item["features"]["video_activity:video_watches"]
+
+    with ExitStack() as stack:
+        stack.callback(workspace.database.dispose)
+        (first, one), (_, other) = (
+            stack.enter_context(running(serve_command(workspace, port), port)) for port in islice(iter(free_port, 0), 2)
+        )
+        wait_until(lambda: all(client.get("/readyz").is_success for client in (one, other)), 300)
+
+        for writer, reader in (one, other), (other, one):
+            top = ask(reader, k=1)["items"][0]["video_id"]
+            count = watches_of(reader, top)
+            post(writer, "events", [watch(regular, top)])
+            assert watches_of(reader, top) == count + 1
+            assert top not in [item["video_id"] for item in ask(reader, k=50)["items"]]
+
+        post(one, "videos", [{"video_id": "new", "language": "xx"}])
+        assert [item["video_id"] for item in ask(other, filters={"language": "xx"})["items"]] == ["new"]
+
+        # Each batch goes to both at once, as a client's retry might.
+        batches = [[watch(f"crowd{batch}-{row}", "new") for row in range(5)] for batch in range(4)]
+        with ThreadPoolExecutor(4) as pool:
+            sent = [pool.submit(post, client, "events", batch) for batch in batches for client in (one, other)]
+        assert sum(answer.result()["accepted"] for answer in sent) == 20
+        assert watches_of(one, "new") == watches_of(other, "new") == 20
+        assert one.delete("/v1/users/crowd0-0").is_success
+        assert post(other, "events", batches[0][:1])["accepted"] == 0
+
+        models.promote(promoted := models.register(models.load()).id)
+        wait_until(lambda: all(ask(client)["model"] == promoted for client in (one, other)), 300)
+
+        first.terminate()
+        first.wait()
+        post(other, "events", [watch("late", "new")])
+        assert watches_of(other, "new") == 21
+
+    report = audit(workspace)
+    assert (report.requests, report.mismatches, report.with_defaults) == (len(asked), 0, 0)
+    assert census.count(workspace)["events"] == before + 23

@@ -38,9 +38,9 @@ def test_ray_gives_the_local_bits_also_when_workers_and_a_node_are_killed(found)
     assert not found["left"]
 
 
-def test_without_ray_the_error_names_the_extra(applied, monkeypatch):
+def test_without_ray_the_error_names_the_extra(imported, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(NextwatchError, match=r"pip install '\.\[ray\]'"):
-        Workspace(applied, engine="ray")
+        Workspace(imported.root, engine="ray").online.materialize(rebuild=True)
     with pytest.raises(NextwatchError, match="'local' or 'ray'"):
-        Workspace(applied, engine="spark")
+        Workspace(imported.root, engine="spark")
