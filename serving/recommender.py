@@ -138,6 +138,7 @@ class Recommender:
 
     def learn(self) -> None:
         """Bring the posteriors level with the log now, and serve from them. It is `refresh` if updates are off."""
+        self._must_be_open()
         self._log.flush()
         self._learning.catch_up()
         self.refresh()
@@ -157,9 +158,12 @@ class Recommender:
             raise NextwatchError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
         return {"seen": cursors.parse(cursor), "filters": filters, "has_own": has_own}
 
-    def _answer(self, request: Request) -> Recommendation:
+    def _must_be_open(self) -> None:
         if not self.close.alive:
             raise RuntimeError("The recommender is closed.")
+
+    def _answer(self, request: Request) -> Recommendation:
+        self._must_be_open()
         route = self._state.lineup.route(request.user, request.has_own)
         if route.experiment and route.arm and request.user:
             # Before any scoring, so that an arm which fails or is slow counts the same users as one which is not.

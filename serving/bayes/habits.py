@@ -36,12 +36,16 @@ class Habits:
         """Measured in these, what an impression earns has a variance of at most about its mean, at any click rate."""
         return self._units[_bands(lengths)]
 
-    def arrived(self, lengths: Floats, ages: Floats) -> Floats:
-        """The share of what they will earn that impressions of these ages have reported, on average."""
+    def arrived(self, lengths: Floats, ages: Floats, amounts: Floats) -> Floats:
+        """The share of what they will earn that impressions of these ages have reported, on average.
+
+        One that has earned much is taken to be half done at least. A watch that came sooner than any had before
+        would otherwise be infinitely more than was due.
+        """
         bands, shares = _bands(lengths), np.empty(len(ages))
         for band, (waits, share) in enumerate(self._arrivals):
             shares[bands == band] = np.interp(ages[bands == band], np.append(-1, waits), np.append(0, share))
-        return shares
+        return np.maximum(shares, (amounts / self.units(lengths)).clip(max=1) / 2)
 
 
 def _bands(lengths: Floats) -> NDArray[np.intp]:

@@ -54,17 +54,23 @@ class Learner:
         self._path = shelf.path_of(store.workspace, model, settings)
         self._served = ServedLately(store.workspace, self._live)
         self._habits = self._past_habits()
-        self._next_join = 0.0
-        self._start_over()
+        self._feedback, self._fitter = self._new_feedback(), Fitter(settings.hidden)
+        self._scored: _Scored | None = None
+        self._names: dict[int, tuple[str, str]] = {}
+        self._next_join, self._updated_at = 0.0, clock.BEGINNING
+        # Whether the last update left no impression for later.
+        self._is_whole = False
 
     def update(self, *, thorough: bool) -> None:
         """thorough: Leave no impression for later because its features are dear or may yet be logged."""
         log, now = self._store.workspace.log, clock.now()
         position = log.head()
         commits = log.commits(self._feedback.position) if self._feedback.position else []
-        # Such a commit erases users, or undoes an import.
-        if not all(commit.rows for commit in commits):
-            self._start_over()
+        if takings := {commit.origin for commit in commits if not commit.rows}:
+            self._feedback, self._fitter, self._is_whole = self._new_feedback(), Fitter(self._settings.hidden), False
+            # An import that is undone, unlike an erasure, may have spoiled the features of what stays.
+            if takings != {"erasure"}:
+                self._scored, self._next_join = None, 0.0
         is_level = self._is_whole and not any(commit.table_name == "events" for commit in commits)
         if is_level and abs(now - self._updated_at) < _IDLE and self._path.exists() and not thorough:
             return
@@ -83,14 +89,6 @@ class Learner:
             summary = Summary(self._manifest.id, version, position, now, 0, 0, 1, 0, [], [])
         shelf.put(self._path, posterior, summary)
         self._updated_at, self._is_whole = now, summary.impressions == len(shown)
-
-    def _start_over(self) -> None:
-        self._feedback, self._fitter = self._new_feedback(), Fitter(self._settings.hidden)
-        self._scored: _Scored | None = None
-        self._names: dict[int, tuple[str, str]] = {}
-        self._updated_at: int = clock.BEGINNING
-        # Whether the last update left no impression for later.
-        self._is_whole: bool = False
 
     def _new_feedback(self) -> Feedback:
         attribution = self._manifest.settings["samples"]["attribution_seconds"] * clock.SECOND
@@ -163,7 +161,7 @@ class Learner:
         amounts, began, waited, is_final, users, pairs, positions = (shown[name].to_numpy() for name in names)
         weights = shown["counts"].to_numpy() / self._habits.units(scored.lengths)
         expected = np.exp(scored.regressors.dense[:, LOG_EXPECTED])
-        due = expected * np.where(is_final, 1, self._habits.arrived(scored.lengths, waited))
+        due = expected * np.where(is_final, 1, self._habits.arrived(scored.lengths, waited, amounts))
         counts, pair = amounts * weights, np.unique(pairs, return_inverse=True)[1]
         counts *= MOST_UNITS / np.bincount(pair, counts).clip(MOST_UNITS)[pair]
         ages = (now - began) / (self._settings.half_life_hours * clock.HOUR)

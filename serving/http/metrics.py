@@ -82,8 +82,10 @@ class Metrics:
             self._buffered.set(health.buffered)
             self._outdated.set(bool(health.model and health.model_error))
 
-    def render(self, state: State, audit: AuditReport | None) -> bytes:
-        return generate_latest(SimpleNamespace(collect=lambda: [*self._collect(), *_of_workspace(state, audit)]))
+    def render(self, state: State, audit: AuditReport | None, learned_at: int | None) -> bytes:
+        posterior = _gauge("posterior_age_seconds", "Since a posterior was last updated", _age(learned_at))
+        metrics = [*self._collect(), *_of_workspace(state, audit), *posterior]
+        return generate_latest(SimpleNamespace(collect=lambda: metrics))
 
     def totals(self) -> dict[str, list[dict[str, str | float]]]:
         """Every worker's counts, by the metric's name: a row for each set of labels, with its `value`."""

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import threading
+from contextlib import closing
 from functools import partial
 from multiprocessing.connection import Connection as PipeEnd
 from multiprocessing.connection import wait
@@ -59,8 +60,9 @@ def write(root: Path, listener: socket.socket, lifeline: PipeEnd) -> None:
     writer = Writer(workspace := Workspace(root, engine="local"))
     gc.freeze()
     threading.Thread(target=writer.keep_level, daemon=True).start()
-    Learning(workspace, ServeSettings.parse(workspace.settings("serve"), "serve.")).start()
-    with folder.held(shared := Path(listener.getsockname()).parent):
+    learning = Learning(workspace, ServeSettings.parse(workspace.settings("serve"), "serve."))
+    learning.start()
+    with closing(learning), folder.held(shared := Path(listener.getsockname()).parent):
         while listener in wait([listener, lifeline]):
             writer.accept(listener)
         shutil.rmtree(shared)

@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 from nextwatch.serving.audit import last_report
+from nextwatch.serving.bayes import summaries
 from nextwatch.serving.console.desk import Desk
 from nextwatch.serving.http.loader import Loader
 from nextwatch.serving.http.metrics import Metrics
@@ -52,7 +53,8 @@ class Worker:
 
         def render() -> bytes:
             self.metrics.publish(self.loader.health)
-            return self.metrics.render(state, last_report(self.workspace))
+            learned_at = next((summary.updated_at for summary in summaries(self.workspace)), None)
+            return self.metrics.render(state, last_report(self.workspace), learned_at)
 
         return await self._scraping.run(render)
 

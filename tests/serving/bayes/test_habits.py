@@ -10,7 +10,8 @@ def test_long_watches_count_by_their_length_and_an_absurd_one_does_not():
     habits = Habits(np.full(1001, 100.0), seconds, seconds * SECOND, in_seconds=True)
     assert habits.units(np.array([120.0])) == pytest.approx((10**2 + 90**2) / 100, rel=0.01)
     ages = np.array([0, 11, 91]) * SECOND
-    assert habits.arrived(np.full(3, 120.0), ages) == pytest.approx([0, 0.1, 1], abs=0.01)
+    assert habits.arrived(np.full(3, 120.0), ages, np.zeros(3)) == pytest.approx([0, 0.1, 1], abs=0.01)
+    assert habits.arrived(np.full(3, 120.0), ages, np.full(3, 90.0)) == pytest.approx([0.5, 0.5, 1], abs=0.01)
 
 
 def test_a_length_with_no_watches_is_taken_to_be_half_watched():
