@@ -56,6 +56,9 @@ class Recent:
         gaps = list(self._on_watches(models, start, reorder=bool(rankers) and not by_impression))
         return (*gaps, *(self._on_impressions(models, shown.at_most(_IMPRESSIONS, 0)) if by_impression else ()))
 
+    def compare_retrievers(self, old: Bundle, new: Bundle, start: int) -> tuple[Gap, ...]:
+        return tuple(self._on_watches([self.model(old), self.model(new)], start, reorder=False))
+
     def _on_impressions(self, models: list[OfflineModel], rows: Samples) -> Iterator[Gap]:
         in_seconds = all(model.bundle.manifest.predicts_seconds for model in models)
         clicked = rows.numbers(CLICKED)

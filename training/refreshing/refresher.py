@@ -124,7 +124,7 @@ class Refresher:
             self._train(
                 options.model_copy(update={"resume": candidate.manifest.id, "resume_ranker": False}), "caught_up"
             )
-        gaps = self._recent.compare(candidate, self._models.load(self._record.caught_up), cut)
+        gaps = self._recent.compare_retrievers(candidate, self._models.load(self._record.caught_up), cut)
         return self._note(catch_up_gaps=gaps, new=candidate.manifest.id if _worse(gaps) else self._record.caught_up)
 
     def _serve(self) -> None:

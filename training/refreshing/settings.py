@@ -21,7 +21,8 @@ class DailySettings(Settings):
     catch_up: bool = True
     # A candidate is worse if a whole interval shows a loss of more than this share of the served model's figure.
     ranker_margin: NonNegativeFloat = 0
-    retriever_margin: NonNegativeFloat = 0
+    # The held-out watches were among the served retriever's own candidates, which flatters it.
+    retriever_margin: NonNegativeFloat = 0.1
     rebirth: RebirthSettings = RebirthSettings()
     # A run ends with an alarm if a served model is older than this.
     stale_days: PositiveFloat = 3
