@@ -67,7 +67,7 @@ def audit(workspace: Workspace, *, again: bool = False, since: datetime | None =
                 report.dropped += int(path.read_text())
             elif path.name.endswith(served.DEFAULTS):
                 report.with_defaults += pq.read_metadata(path).num_rows
-            elif not again and (known := matched.get(_identity(path))):
+            elif not again and (known := matched.get(served.identity(path))):
                 report.requests += known.requests
                 report.values += known.values_compared
             else:
@@ -107,20 +107,12 @@ def last_report_at(workspace: Workspace) -> int | None:
     return path.stat().st_mtime_ns // 1000 if path.exists() else None
 
 
-def _identity(path: Path) -> str:
-    return f"{path.parent.name}/{path.name}:{path.stat().st_size}:{path.stat().st_mtime_ns}"
-
-
 def _batches(paths: Sequence[Path]) -> Iterator[tuple[list[str], list[pa.Table]]]:
     """Runs of files with the same versions and columns, each about the size of one join."""
     batch: tuple[list[str], list[pa.Table]] = [], []
     rows, kind = 0, None
     for path in paths:
-        try:
-            identity = _identity(path)
-        except FileNotFoundError:
-            continue
-        if (table := served.read(path)) is None:
+        if (identity := served.identity(path)) is None or (table := served.read(path)) is None:
             continue
         own = (table.schema, table["definitions_version"][0], table["fit_version"][0])
         if batch[0] and (own != kind or rows >= _JOIN_ROWS):

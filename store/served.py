@@ -145,6 +145,15 @@ def group(table: pa.Table, prefix: str) -> dict[str, pa.Array]:
     return {name.partition(".")[2]: table[name].combine_chunks() for name in names}
 
 
+def identity(path: Path) -> str | None:
+    """What the audit knows a file by. It changes with the file, and is None once that is gone."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return f"{path.parent.name}/{path.name}:{status.st_size}:{status.st_mtime_ns}"
+
+
 def read(path: Path, columns: Sequence[str] | None = None) -> pa.Table | None:
     """Those of the columns that the file has, or all. None if it is gone."""
     try:

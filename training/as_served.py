@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from nextwatch.store import served
 from nextwatch.store.clock import HOUR, MINUTE, NEVER
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns, registry
-from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
+from nextwatch.store.features.columns import REQUEST_TIME, Columns
 from nextwatch.store.features.definitions import DistributionView, EmbeddingView
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.plan import Plan
@@ -60,8 +59,10 @@ def join(store: FeatureStore, plan: Plan, samples: Samples, fit: Fit, position: 
         for name in group if given else ():
             parts = [chunk for _, logged, _ in given for chunk in logged[served.FEATURE + name].chunks]
             parts += [columns.to_arrow(columns.broadcast(features[name], len(rest)))] if len(rest) else []
-            column = columns.from_arrow(pa.chunked_array(parts).take(order), plan.definitions.dtype(name))
-            features[name] = _padded(column, features[name].shape[1]) if column.ndim == 2 else column
+            width = features[name].shape[-1] if name in features else 1
+            features[name] = columns.from_arrow(
+                pa.chunked_array(parts).take(order), plan.definitions.dtype(name), width
+            )
     return {name: features[name] for name in plan.features}
 
 
@@ -77,14 +78,6 @@ def unlogged(store: FeatureStore, samples: Samples) -> int:
     files = served.files(store.workspace, int(samples.times[0]) - _LATEST, int(samples.times[-1]) + _EARLIEST)
     first_day = np.datetime64(files[0].parent.name, "us").astype(np.int64) if files else NEVER
     return int(samples.times.searchsorted(first_day - _EARLIEST))
-
-
-def _padded(lists: Column, width: int) -> Column:
-    padding = (0, 0), (max(width - lists.shape[1], 0), 0)
-    if isinstance(lists, Texts):
-        return Texts(np.pad(lists.codes, padding, constant_values=ABSENT), lists.vocabulary)
-    missing: Any = np.datetime64("NaT") if lists.dtype == columns.TIME else np.nan
-    return np.pad(lists, padding, constant_values=missing)
 
 
 def _logged(store: FeatureStore, plan: Plan, samples: Samples, fit: Fit) -> Iterator[tuple[Rows, pa.Table, set[str]]]:

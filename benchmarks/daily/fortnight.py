@@ -72,8 +72,12 @@ def gain(ours: dict, theirs: dict, *, per_impression: bool) -> str:
 
 def report(results: dict[str, dict]) -> None:
     totals = (
-        (name, f"{sum(r['seconds']) / 3600:,.0f}", f"{sum(r['seconds']) / sum(r['impressions']):.1f}")
-        + tuple(f"{day['seconds_per_impression']:.1f}" for day in (r["days"][0], r["days"][6], r["days"][-1]))
+        (
+            name,
+            f"{sum(r['seconds']) / 3600:,.0f}",
+            f"{sum(r['seconds']) / sum(r['impressions']):.1f}",
+            *(f"{r['days'][day]['seconds_per_impression']:.1f}" for day in (0, 6, -1)),
+        )
         for name, r in results.items()
     )
     print_table(totals, ("System", "Hours", "Seconds an impression", "On day 1", "On day 7", "On day 14"))

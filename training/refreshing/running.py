@@ -8,7 +8,7 @@ from datetime import date
 from functools import cache, partial
 from typing import Any, Protocol
 
-from nextwatch.store import applying, clock, runs
+from nextwatch.store import applying, clock, runs, served_merging
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.runs import Exit, Refresh, Run
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 _CHECKED_DAYS, _CHECKED_FIRST = 28, 7
 # A model that has learned the day up to this time of it can be judged on the rest.
 _LATEST_START = clock.DAY // 2
+# Servers still look requests up in the newest files.
+_LEFT_UNMERGED = 3 * clock.HOUR
 _NO_RUN = Run(started_at=0, outcome="waiting")
 
 
@@ -135,13 +137,16 @@ class _Runner:
             since = min([day, *(checked.day for checked in self.record.checked)])
             report = audit(self._workspace, since=clock.to_datetime(days.start(since)))
             self.note(audit={name: getattr(report, name) for name in ("requests", "values", "mismatches")})
+        with self._step("merge"):
+            self.note(freed_bytes=served_merging.merge(self._workspace, clock.now() - _LEFT_UNMERGED))
         if reason := self._refusal():
             self.note(outcome="refused", reason=reason, exit_code=Exit.DATA)
         else:
             with self._step("train"):
                 self._refresh(refreshes, starts, days.start(day))
         with self._step("tidy"):
-            return self.note(freed_bytes=tidy(self._store, [self.record, *self._earlier], self._options.keep_models))
+            freed = tidy(self._store, [self.record, *self._earlier], self._options.keep_models)
+            return self.note(freed_bytes=self.record.freed_bytes + freed)
 
     def _plan(self) -> tuple[list[Refresh], list[int]]:
         """One refresh for each served model, and up to when that has learned. Those that were begun are taken up."""

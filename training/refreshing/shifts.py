@@ -17,7 +17,7 @@ from nextwatch.training.offline_model import present
 from nextwatch.training.refreshing import days
 from nextwatch.training.samples import SampleSource
 
-MIN_WATCHES = 100
+MIN_WATCHES, MIN_VIDEOS = 100, 30
 # A flood of new ids has this many times the usual newcomers' events, and this many times the usual total.
 NEWCOMER_SWING, NEWCOMER_TOTAL = 5, 1.5
 _STANDARD_ERRORS = 3
@@ -30,7 +30,7 @@ class _Day(NamedTuple):
     newcomer_events: int
     impressions: int
     watches: int
-    # Between the length of a watch and the mean of its video's on earlier days, and how many watches have one.
+    # Between the length of a watch and the mean of its video's on earlier days, and how many videos have one.
     correlation: float
     correlated: int
 
@@ -63,9 +63,10 @@ def findings(workspace: Workspace, day: date) -> Iterator[Finding]:
         )
         yield Finding("flood", "problem", message, "Look for bots, or for rows that were logged twice.")
 
-    if (known := [one for one in before if one.correlated >= MIN_WATCHES]) and today.correlated >= MIN_WATCHES:
-        correlation = usual("correlation", min, known)
-        if today.correlation + _STANDARD_ERRORS * today.correlated**-0.5 < correlation / 2 > 0:
+    if (known := [one for one in before if one.correlated >= MIN_VIDEOS]) and today.correlated >= MIN_VIDEOS:
+        # A video's watches are alike, so it counts once.
+        correlation, chance = usual("correlation", min, known), _STANDARD_ERRORS * today.correlated**-0.5
+        if correlation > 0 and correlation - today.correlation > max(correlation / 2, chance):
             message = (
                 f"Watch times no longer follow their videos: the correlation with each video's earlier watches is "
                 f"{today.correlation:.2f}, down from {correlation:.2f}."
@@ -96,7 +97,8 @@ def _measure(workspace: Workspace, day: date) -> list[_Day]:
                 WINDOW earlier AS (
                     PARTITION BY video_id ORDER BY day ROWS BETWEEN {BASELINE_DAYS} PRECEDING AND 1 PRECEDING)),
             agreement AS (
-                SELECT day, corr(length, mean) AS correlation, count(mean) AS correlated
+                SELECT day, corr(length, mean) AS correlation,
+                       count(DISTINCT video_id) FILTER (mean IS NOT NULL) AS correlated
                 FROM lengths JOIN means USING (day, video_id) GROUP BY day HAVING isfinite(correlation))
             SELECT counts.* EXCLUDE (day), coalesce(correlation, 0), coalesce(correlated, 0)
             FROM counts LEFT JOIN agreement USING (day) ORDER BY day DESC LIMIT {BASELINE_DAYS + 1}"""
