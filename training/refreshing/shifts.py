@@ -20,6 +20,7 @@ from nextwatch.training.samples import SampleSource
 MIN_WATCHES, MIN_VIDEOS = 100, 30
 # A flood of new ids has this many times the usual newcomers' events, and this many times the usual total.
 NEWCOMER_SWING, NEWCOMER_TOTAL = 5, 1.5
+OVERRUN_RISE = 0.1
 _STANDARD_ERRORS = 3
 
 
@@ -33,6 +34,9 @@ class _Day(NamedTuple):
     # Between the length of a watch and the mean of its video's on earlier days, and how many videos have one.
     correlation: float
     correlated: int
+    # The share of watches that last longer than their video, and how many have both lengths.
+    overrun: float
+    timed: int
 
     @property
     def watch_rate(self) -> float:
@@ -63,6 +67,13 @@ def findings(workspace: Workspace, day: date) -> Iterator[Finding]:
         )
         yield Finding("flood", "problem", message, "Look for bots, or for rows that were logged twice.")
 
+    remedy = "Look for video ids that were shifted or remapped, or for a change of units."
+    if (timed := [one for one in before if one.timed >= MIN_WATCHES]) and today.timed >= MIN_WATCHES:
+        overrun = usual("overrun", max, timed)
+        if today.overrun > 2 * overrun + OVERRUN_RISE:
+            message = f"{today.overrun:.0%} of the watches outlast their video, up from {overrun:.0%}."
+            yield Finding("watches_outlast_videos", "problem", message, remedy)
+
     if (known := [one for one in before if one.correlated >= MIN_VIDEOS]) and today.correlated >= MIN_VIDEOS:
         # A video's watches are alike, so it counts once.
         correlation, chance = usual("correlation", min, known), _STANDARD_ERRORS * today.correlated**-0.5
@@ -71,7 +82,7 @@ def findings(workspace: Workspace, day: date) -> Iterator[Finding]:
                 f"Watch times no longer follow their videos: the correlation with each video's earlier watches is "
                 f"{today.correlation:.2f}, down from {correlation:.2f}."
             )
-            yield Finding("mixed_up_videos", "problem", message, "Look for video ids that were shifted or remapped.")
+            yield Finding("mixed_up_videos", "problem", message, remedy)
 
 
 def _measure(workspace: Workspace, day: date) -> list[_Day]:
@@ -79,7 +90,8 @@ def _measure(workspace: Workspace, day: date) -> list[_Day]:
     position, until = present(workspace.log)
     watch = duck.text(registry.current(workspace.database).watch_event)
     with duck.connect() as db:
-        events = SampleSource(History(db, workspace.log, position), until, {}).events
+        past = History(db, workspace.log, position)
+        events = SampleSource(past, until, {}).events
         query = f"""
             WITH events AS MATERIALIZED (
                 SELECT _happened // {DAY} AS day, user_id, video_id, event, watch_seconds FROM {events}
@@ -99,7 +111,15 @@ def _measure(workspace: Workspace, day: date) -> list[_Day]:
             agreement AS (
                 SELECT day, corr(length, mean) AS correlation,
                        count(DISTINCT video_id) FILTER (mean IS NOT NULL) AS correlated
-                FROM lengths JOIN means USING (day, video_id) GROUP BY day HAVING isfinite(correlation))
-            SELECT counts.* EXCLUDE (day), coalesce(correlation, 0), coalesce(correlated, 0)
-            FROM counts LEFT JOIN agreement USING (day) ORDER BY day DESC LIMIT {BASELINE_DAYS + 1}"""
+                FROM lengths JOIN means USING (day, video_id) GROUP BY day HAVING isfinite(correlation)),
+            overruns AS (
+                SELECT day, avg((length > ln(2 + duration))::INT) AS overrun, count(*) AS timed
+                FROM lengths JOIN (
+                    SELECT video_id, max(duration_seconds) AS duration FROM {past.scan("videos")}
+                    GROUP BY ALL HAVING duration > 0) USING (video_id)
+                GROUP BY day)
+            SELECT counts.* EXCLUDE (day), coalesce(correlation, 0), coalesce(correlated, 0),
+                   coalesce(overrun, 0), coalesce(timed, 0)
+            FROM counts LEFT JOIN agreement USING (day) LEFT JOIN overruns USING (day)
+            ORDER BY day DESC LIMIT {BASELINE_DAYS + 1}"""
         return [_Day(*row) for row in reversed(db.execute(query).fetchall())]
