@@ -43,7 +43,11 @@ def test_the_declarations_apply(workspace):
 
 
 @pytest.mark.parametrize(
-    "page", ["features", "training", "serving", "evaluating", "comparing", "importing", "simulator", "experiments"]
+    "page",
+    [
+        *("features", "training", "serving", "evaluating", "comparing", "importing", "simulator", "experiments"),
+        *("daily", "bayesian"),
+    ],
 )
 def test_the_programs_run(page, beside_site, tmp_path):
     (tmp_path / "logs").mkdir()
