@@ -2,7 +2,7 @@
 
 python benchmarks/console.py [EVENTS [VIDEOS]]
 
-The model is the demo's. Synthetic events of the last 30 days, and videos with titles, are added to its site.
+The model is trained on a small simulated site. Synthetic events of the last 30 days, and videos with titles, are added to its site.
 """
 
 import sys
@@ -19,7 +19,8 @@ from harness import processes, report, timing
 from nextwatch import simulator, training
 from nextwatch.serving import experiments
 from nextwatch.store import applying, clock, duck
-from nextwatch.store.ingest import import_rows
+from nextwatch.store.ingest import import_files, import_rows
+from nextwatch.store.workspace import Workspace
 
 USERS, REQUESTS_A_SECOND, SECONDS = 100_000, 50, 20
 READY = b"GET /readyz?strict=true HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
@@ -36,7 +37,8 @@ CALLS = [
 
 
 def build(folder: Path, events: int, videos: int) -> None:
-    workspace, site = applying.init(folder), simulator.simulate(simulator.SiteConfig(days=4))
+    (applying.init(folder).root / "nextwatch.toml").write_text("[store]\nmemory_gb = 2\n")
+    workspace, site = Workspace(folder), simulator.simulate(simulator.SiteConfig(days=2))
     for table in ("videos", "users", "events"):
         import_rows(workspace, table, getattr(site, table))
     training.train(workspace)
@@ -49,7 +51,7 @@ def build(folder: Path, events: int, videos: int) -> None:
     }
     for table, rows in more.items():
         duck.connect().execute(f"COPY ({rows}) TO {duck.text(folder / 'rows.parquet')}")
-        assert not import_rows(workspace, table, folder / "rows.parquet").rejected
+        assert not import_files(workspace, table, [folder / "rows.parquet"]).rejected
     experiments.start(workspace, "test", [experiments.Arm(name="a"), experiments.Arm(name="b")])
 
 

@@ -97,7 +97,7 @@ def test_a_reader_goes_through_a_busy_workspace(browser, serving, trained, site,
         page.get_by_label("Distribution of").first.press("ArrowRight")
         expect(page.locator(".tooltip").first).to_contain_text("%")
         visit(page, "features?tab=quality", "agree on every value", "Drift by day")
-        visit(page, "models", "Best on validation", "quick", "Predicted seconds", "It was worse")
+        visit(page, "models", "Best on validation", "95%: 0.", "quick", "Predicted seconds", "It was worse")
         visit(page, "experiments", "Running", "As planned")
         client.post("/v1/recommend", json={"user_id": regular}).raise_for_status()
         visit(page, "traffic", "/v1/recommend", "Where the time goes")

@@ -37,7 +37,7 @@ function draw(ref, { views, status, served, check }) {
           )
         : "none",
     ],
-    inputs.length > 0 && ["Inputs", h("span.chips", inputs)],
+    inputs.length > 0 && ["Inputs", h("span.chips.apart", inputs)],
   ]);
   return [
     card({ title: "Definition" }, h("pre", { tabindex: 0 }, source), h("div.inline.plain", about)),

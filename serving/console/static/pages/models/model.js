@@ -16,14 +16,20 @@ const TABLES = {
 
 export function headline(model, live) {
   const { fit = {}, cost } = model.card ?? {};
-  const measured = (name) => {
-    const own = fit[name] ?? { value: model.metrics.watch_time?.ranker?.[name] };
-    return {
-      label: titleOf(name),
-      value: figure(own.value),
-      note: fit[name] ? `95%: ${range(own, figure)}` : own.value == null && "Not measured",
-    };
-  };
+  const { watch_time: watchTime, clicks, next_watch: nextWatch } = model.metrics;
+  // A log with no impressions has only the next watch to judge by.
+  const judged = (watchTime ?? clicks)?.ranker;
+  const figures = judged ?? nextWatch?.both_stages ?? nextWatch?.retriever ?? {};
+  const names = judged ? [watchTime ? "xauc" : "auc", "predicted_over_actual"] : ["ndcg@10", "recall@100"];
+  const measured = (name) => ({
+    label: titleOf(name),
+    value: figure(fit[name]?.value ?? figures[name]),
+    note: fit[name]
+      ? `95%: ${range(fit[name], figure)}`
+      : figures[name] == null
+        ? "Not measured"
+        : "In the test period",
+  });
   const speed = cost?.rows_per_second
     ? `Trains at ${compact(cost.rows_per_second)} rows a second`
     : cost
@@ -36,8 +42,7 @@ export function headline(model, live) {
       value: model.id,
       note: [`${model.retriever} → ${model.ranker ?? "no ranker"} · `, ago(model.created_at)],
     },
-    measured(model.predicts_seconds ? "xauc" : "auc"),
-    measured("predicted_over_actual"),
+    names.map(measured),
     { label: "Ranking 500 videos", value: cost ? duration(cost.latency_ms / 1000) : NONE, note: speed },
   );
 }
@@ -50,7 +55,7 @@ export function calibration({ id, card: own, predicts_seconds: isSeconds }) {
       empty(
         "models",
         `${id} has no calibration on record`,
-        "It takes a ranker that this release trained, and held-out impressions.",
+        "It takes a ranker, and a log with impressions. A model from an earlier release has none.",
       ),
     );
   }
