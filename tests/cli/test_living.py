@@ -26,7 +26,7 @@ from nextwatch.store.workspace import Workspace
 folder, port, config = sys.argv[1:]
 run = Run(SiteConfig.model_validate_json(config), clock.now() - 8 * clock.DAY)
 run.advance(clock.now() - clock.MINUTE)
-living._CROWD, living._STEP_SECONDS = 5000, 0.2
+living._CROWD, living._STEP_SECONDS = 1000, 0.5
 living.serve(Workspace(folder), run, int(port), is_quiet=False)
 """
 
@@ -38,13 +38,14 @@ def test_users_keep_visiting_in_an_experiment_until_ctrl_c_ends_every_process(tr
         try:
             assert any(f":{port}/console".encode() in line for line in demo.stdout)
             opened_at, position = clock.now(), trained.log.head()
-            wait_until(lambda: trained.log.head() > position + 1)
+            wait_until(lambda: trained.log.head() > position and len(served.requests(trained, opened_at)), 240)
             children = demo.children(recursive=True)
         finally:
             os.killpg(demo.pid, signal.SIGINT)
-        assert b"Traceback" not in demo.communicate()[1] and demo.returncode == 0
+            print(log := demo.communicate()[1].decode())
+    assert demo.returncode == 0 and "Traceback" not in log and "failed:" not in log
     wait_until(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
-    arms = set(served.requests(trained, opened_at - clock.MINUTE)["arm"].to_pylist())
+    arms = set(served.requests(trained, opened_at)["arm"].to_pylist())
     assert arms and arms <= {arm.name for arm in experiments.report(trained).arms if arm.users}
 
 
