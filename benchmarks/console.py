@@ -2,7 +2,7 @@
 
 python benchmarks/console.py [EVENTS [VIDEOS]]
 
-The model is trained on a small simulated site. Synthetic events of the last 30 days, and videos with titles, are added to its site.
+The model is trained on a small simulated site, which then gets synthetic videos, and events of the last 30 days.
 """
 
 import sys
