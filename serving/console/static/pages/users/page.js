@@ -64,10 +64,9 @@ export function users({ id, video, ...params }) {
     return h("div.card.across", empty("models", "No recommendations", prose(message)));
   }
 
-  return [
-    heading([avatar(id), h("bdi", id)], about, controls),
-    h("div.user", history(id, look), panel(look, draw, { height: 640, instead })),
-  ];
+  // Asked for first, since the server takes calls in turn and a history can take a second.
+  const upNext = panel(look, draw, { height: 640, instead });
+  return [heading([avatar(id), h("bdi", id)], about, controls), h("div.user", history(id, look), upNext)];
 }
 
 function chips({ user, model, arm, use_own: isOwn, degraded }) {
