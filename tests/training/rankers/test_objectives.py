@@ -131,3 +131,26 @@ def test_calibration_follows_many_rows_and_not_a_few():
     actual, ones = np.exp(0.5 + 0.8 * given) * random.exponential(size=len(given)), np.ones(len(given))
     assert fit_line("log", given, actual, ones, (0.1, 0.1)) == pytest.approx((0.5, 0.8), abs=0.03)
     assert fit_line("log", given[:3], 0 * actual[:3], ones[:3], (0.1, 0.1)) == pytest.approx((0, 1), abs=0.1)
+
+
+def with_one_watch(task, seconds, length):
+    labels, numbers, first = (
+        task.training.labels.copy(),
+        task.training.batch["numbers"].copy(),
+        task.training.clicked.argmax(),
+    )
+    labels[first], numbers[first, 0] = seconds, length
+    return replace(
+        task, training=replace(task.training, labels=labels, batch=task.training.batch | {"numbers": numbers})
+    )
+
+
+def test_one_watch_does_not_speak_for_every_video_of_unknown_length(world):
+    task = with_one_watch(world().task(), 300, np.nan)
+    goal, unknown = (
+        Goal.of(RANKERS["youtube"](name="youtube"), task, "distribution"),
+        {"numbers": np.full((1, 3), np.nan)},
+    )
+    watches = task.training[task.training.clicked]
+    usual = goal.targets(watches).values[:, : goal.own_logits].mean(axis=0)
+    assert goal.gains.at(unknown) @ usual == pytest.approx(watches.labels.mean(), rel=0.1)
