@@ -154,3 +154,9 @@ def test_one_watch_does_not_speak_for_every_video_of_unknown_length(world):
     watches = task.training[task.training.clicked]
     usual = goal.targets(watches).values[:, : goal.own_logits].mean(axis=0)
     assert goal.gains.at(unknown) @ usual == pytest.approx(watches.labels.mean(), rel=0.1)
+
+
+@each_kind
+def test_a_player_left_running_for_a_day_does_not_upset_the_order(world, name):
+    batch, ranker = world().rows(2000, 2).batch, fit(name, with_one_watch(world().task(), 86_400, 20))
+    assert np.corrcoef(ranker.predict_batch(batch).expected, world().seconds(batch))[0, 1] > 0.9
