@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # Trees memorise ids. Text features with more terms than this are left to the counts and the retrieval score.
 _MOST_CATEGORIES = 200
 _PIECE_ROWS, _BINNED_ROWS = 65_536, 200_000
+# LightGBM refuses weights that are all 0, as are those of a threshold that equals the next.
+_LEAST_WEIGHT = 1e-12
 
 
 class LightGBMRanker(RankerModel):
@@ -48,13 +50,18 @@ class LightGBMRanker(RankerModel):
         boosters = []
         for column in range(goal.own_logits + len(goal.outcomes)):
             is_tweedie = self.objective == "tweedie" and goal.objective != "click" and not column
-            for rows, dataset in zip(parts, data, strict=True):
-                values, weights = (rows.labels, rows.weights) if is_tweedie else _targets(goal, rows, column)
+            targets = [Targets(r.labels, r.weights) if is_tweedie else _targets(goal, r, column) for r in parts]
+            for (values, weights), dataset in zip(targets, data, strict=True):
                 dataset.set_label(np.asarray(values))
-                # LightGBM keeps the last weights when it is given all ones.
-                dataset.set_field("weight", np.asarray(weights))
-            objective = {"objective": "tweedie" if is_tweedie else "cross_entropy"}
-            boosters.append(lightgbm.train(parameters | objective, data[0], self.max_trees, data[1:]))
+                # `set_weight` would keep the last weights if given all ones.
+                dataset.set_field("weight", weights.clip(_LEAST_WEIGHT))
+            # Validation may say nothing of an outcome, as when all its conversions are still open.
+            held_out = data[1:] if targets[-1].weights.any() else []
+            course = {
+                "objective": "tweedie" if is_tweedie else "cross_entropy",
+                "early_stopping_round": self.patience if held_out else 0,
+            }
+            boosters.append(lightgbm.train(parameters | course, data[0], self.max_trees, held_out))
         content = BOOSTER_SEPARATOR.join(booster.model_to_string() for booster in boosters).encode()
         return Trained("lightgbm", content, goal.heads(self), len(task.training) / (time.perf_counter() - began))
 
@@ -66,7 +73,6 @@ class LightGBMRanker(RankerModel):
             "min_data_in_leaf": min(self.leaf_rows, len(task.training) // 50 + 1),
             "feature_fraction": self.feature_share,
             "lambda_l2": self.l2,
-            "early_stopping_round": self.patience if len(task.validation) else 0,
             "seed": task.seed,
             "deterministic": True,
             "force_col_wise": True,

@@ -160,3 +160,15 @@ def test_one_watch_does_not_speak_for_every_video_of_unknown_length(world):
 def test_a_player_left_running_for_a_day_does_not_upset_the_order(world, name):
     batch, ranker = world().rows(2000, 2).batch, fit(name, with_one_watch(world().task(), 86_400, 20))
     assert np.corrcoef(ranker.predict_batch(batch).expected, world().seconds(batch))[0, 1] > 0.9
+
+
+@each_kind
+def test_watch_times_that_are_all_equal_and_an_outcome_that_validation_says_nothing_of(world, name):
+    task, batch = world().task(3000), world().rows(1000, 2).batch
+    training, validation = (
+        replace(rows, labels=rows.clicked * np.float32(30)) for rows in (task.training, task.validation)
+    )
+    task = replace(task, training=training, validation=replace(validation, outcomes={}))
+    predicted = fit(name, task, objective="distribution", weights={"like": 1}).predict_batch(batch)
+    assert predicted.expected.mean() == pytest.approx(30 * world().click_chance(batch).mean(), rel=0.06)
+    assert predicted.chances["like"].mean() == pytest.approx(training.outcomes["like"].mean(), abs=0.03)
