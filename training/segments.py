@@ -11,6 +11,7 @@ from nextwatch.store.models.stages import Ranker, Segment
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.rankers import Fitted, fit_ranker
 from nextwatch.training.rankers.base import Labelled, RankerModel, RankingTask
+from nextwatch.training.rankers.objectives import learnable_outcomes
 from nextwatch.training.samples import spill
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def with_segments(data: Dataset, model: RankerModel, task: RankingTask, shared: 
             rows, last = np.split(rows, [len(rows) - int(_BORROWED * len(rows))])
             held_out = _some(data, task.training, last)
         own = replace(task, training=_some(data, task.training, rows), validation=held_out, start=shared.weights)
-        rankers.append(fit_ranker(model, own).ranker)
+        rankers.append(fit_ranker(model if own.start else _within_reach(model, own.training), own).ranker)
         specs.append(Segment(feature=feature, value=value, key=key, ranker=rankers[-1].spec))
     if not specs:
         logger.warning(
@@ -51,6 +52,12 @@ def with_segments(data: Dataset, model: RankerModel, task: RankingTask, shared: 
         )
     spec = shared.ranker.spec.model_copy(update={"segments": tuple(specs)})
     return replace(shared.ranker, spec=spec, segments=tuple(rankers))
+
+
+def _within_reach(model: RankerModel, rows: Labelled) -> RankerModel:
+    """The shared ranker gives the chance of an outcome that is too rare in these rows."""
+    learnable = learnable_outcomes(rows)
+    return model.model_copy(update={"weights": {name: w for name, w in model.weights.items() if name in learnable}})
 
 
 def _some(data: Dataset, rows: Labelled, places: NDArray[np.intp]) -> Labelled:

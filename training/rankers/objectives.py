@@ -44,8 +44,7 @@ class Goal(Spec):
         """frugal: Each logit is costly, so learn only the outcomes that the score needs."""
         rows = task.training.at_most(SAMPLE_ROWS)
         objective = objective if task.predicts_seconds else "click"
-        found = {CLICK: rows.clicked.sum()} | {name: np.nansum(own) for name, own in task.training.outcomes.items()}
-        learnable = [name for name, count in found.items() if count >= _LEAST_POSITIVES or name == CLICK]
+        learnable = learnable_outcomes(task.training)
         if lacking := [name for name, weight in model.weights.items() if weight and name not in learnable]:
             raise NextwatchError(
                 f"ranker.weights.{lacking[0]}: under {_LEAST_POSITIVES} of the ranker's impressions led to a "
@@ -97,6 +96,10 @@ class Goal(Spec):
         if self.objective == "click":
             return Heads(kind="click", chances=chances, weights=weights)
         return Heads(kind="distribution" if self.gains else "log", gains=self.gains, chances=chances, weights=weights)
+
+
+def learnable_outcomes(rows: Labelled) -> list[str]:
+    return [CLICK, *(name for name, own in rows.outcomes.items() if np.nansum(own) >= _LEAST_POSITIVES)]
 
 
 def outcome_of(rows: Labelled, name: str) -> Floats:
