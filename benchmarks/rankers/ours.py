@@ -39,7 +39,8 @@ class Ours(Works):
     def crosses(self) -> timing.Figures:
         figures = {}
         for name in self.models:
-            sizes = {key: value for key, value in _SIZES.items() if key in RANKERS[name].model_fields}
+            defaults = RANKERS[name](name=name).model_dump()
+            sizes = {key: value for key, value in _SIZES.items() if defaults.get(key)}
             fitted = self._fit(
                 name, self.task, **sizes, **({} if len(self.task.validation) else {"max_rounds": _ROUNDS})
             )

@@ -11,6 +11,8 @@ from nextwatch.training.rankers.wide import WithLinearPart
 
 
 class FMRanker(NeuralRanker):
+    hidden: tuple[()] = ()
+
     def build(self, shape: Shape) -> Architecture:
         return FactorizationMachine(shape, self.embedding)
 

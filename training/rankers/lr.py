@@ -1,5 +1,7 @@
 """Logistic regression, with crosses named by hand."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat
 from torch import Tensor
 
@@ -10,6 +12,8 @@ from nextwatch.training.rankers.wide import Cross, WithCrosses, chosen_crosses
 
 
 class LogisticRanker(NeuralRanker):
+    hidden: tuple[()] = ()
+    embedding: Literal[0] = 0
     crosses: tuple[Cross, ...] | None = None
     learning_rate: PositiveFloat = 0.005
 
@@ -19,7 +23,7 @@ class LogisticRanker(NeuralRanker):
 
 class _Logistic(WithCrosses):
     def __init__(self, model: LogisticRanker, shape: Shape) -> None:
-        super().__init__(shape, 0, chosen_crosses(model.crosses, shape.task.inputs))
+        super().__init__(shape, model.embedding, chosen_crosses(model.crosses, shape.task.inputs))
         self.width = self.terms
 
     def forward(self, prepared: Tensors) -> Tensor:

@@ -18,6 +18,12 @@ def test_each_change_makes_a_variant_of_the_rankers_that_it_applies_to():
     assert found["lightgbm, without a:*, b:c"].model.without == ("x:*", "a:*", "b:c")
 
 
+def test_a_ranker_with_no_layers_has_no_variants_by_depth():
+    found = variants(configured(["lr", "fm", "dcn"], {}, {}), Changes(depths=[0, 1], vary={"embedding": [4]}))
+    labels = ["lr", "fm", "fm, embedding=4", "dcn", "dcn, depth 0", "dcn, depth 1", "dcn, embedding=4"]
+    assert [variant.label for variant in found] == labels
+
+
 def test_one_rankers_own_settings_stay_its_own():
     own = {"name": "lightgbm", "learning_rate": 0.3, "objective": "tweedie", "without": ["x:*"]}
     trees, network = configured(["lightgbm", "dcn"], own, {})
