@@ -122,3 +122,17 @@ def test_both_sources_give_two_models_and_the_one_of_all_the_data_goes_live(work
     assert ModelRegistry(workspace).live_id() == manifest.id != manifest.rival
     general, own = (score(workspace, rows, model=model)["score"] for model in (manifest.id, manifest.rival))
     assert pc.mean(general).as_py() < 30 and pc.mean(own).as_py() == pytest.approx(100, rel=0.05)
+
+
+def test_impressions_whose_watches_have_not_been_imported_yet_are_not_negatives(workspace, caplog):
+    seventeen_days(workspace)
+    end = MONDAY + 17 * 86_400
+    rows = [
+        {"event": "impression", "user_id": n % 31, "video_id": n % 20, "timestamp": end + 60 * n} for n in range(600)
+    ]
+    import_rows(workspace, "events", rows[:10])
+    kept = len(Dataset(FeatureStore(workspace), TrainSettings(), clock.now()).shown)
+    assert kept == len(range(0, 17 * 86_400, 500)) + 10
+    import_rows(workspace, "events", rows[10:])
+    shown = Dataset(FeatureStore(workspace), TrainSettings(), clock.now()).shown
+    assert kept - 30 < len(shown) <= kept - 10 and "none has an outcome yet" in caplog.text
