@@ -136,3 +136,10 @@ def test_impressions_whose_watches_have_not_been_imported_yet_are_not_negatives(
     import_rows(workspace, "events", rows[10:])
     shown = Dataset(FeatureStore(workspace), TrainSettings(), clock.now()).shown
     assert kept - 30 < len(shown) <= kept - 10 and "none has an outcome yet" in caplog.text
+
+
+def test_a_ranker_of_clicks_is_judged_on_clicks_though_the_log_has_watch_times(workspace):
+    seventeen_days(workspace)
+    metrics = train(workspace, QUICK | {"ranker.objective": "click"}).metrics
+    assert "watch_time" not in metrics
+    assert metrics["clicks"]["ranker"]["predicted_over_actual"] == pytest.approx(1, abs=0.25)

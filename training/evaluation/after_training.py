@@ -13,7 +13,7 @@ from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training import metrics
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.evaluation import held_out, lists
-from nextwatch.training.ranking import LABEL, ranking_samples, with_ranking_features
+from nextwatch.training.ranking import ranking_samples, with_ranking_features
 from nextwatch.training.retrievers.popular import Popular
 from nextwatch.training.samples import CLICKED, SECONDS, Samples
 
@@ -42,7 +42,10 @@ def on_test(
     if ranker and data.has_impressions:
         if test is None:
             test = ranking_samples(data, plan, retriever, data.periods.test, data.periods.end, held_out=True)
-        tables["watch_time" if data.predicts_seconds else "clicks"] = impressions(data, test, ranker)
+        in_seconds = data.predicts_seconds and ranker.spec.heads.kind != "click"
+        tables["watch_time" if in_seconds else "clicks"] = impressions(
+            data, test, ranker, SECONDS if in_seconds else CLICKED
+        )
     if not any(tables.values()) and data.settings.split.has_test:
         logger.warning("Nothing was evaluated: the log is too short to hold out a later period.")
     return tables
@@ -64,27 +67,27 @@ def next_watch(
         table[name] = metrics.rank_metrics(lists.ranks(watches, videos), watches.numbers(SECONDS))
     if ranker:
 
-        def expected(pairs: Samples) -> NDArray[np.float64]:
-            return ranker.expected(with_ranking_features(data, plan, retriever, pairs).columns, len(pairs))
+        def scores(pairs: Samples) -> NDArray[np.float64]:
+            return ranker.predict(with_ranking_features(data, plan, retriever, pairs).columns, len(pairs)).score
 
         # Reordering cannot help a watch that was not retrieved.
         found, ranks = watched.any(axis=1), np.full(len(watches), np.inf)
-        ranks[found] = lists.ranks(watches[found], lists.reordered(watches[found], videos[found], expected))
+        ranks[found] = lists.ranks(watches[found], lists.reordered(watches[found], videos[found], scores))
         table["both_stages"] = metrics.rank_metrics(ranks, watches.numbers(SECONDS))
     return table
 
 
-def impressions(data: Dataset, rows: Samples, ranker: Ranker) -> Table:
+def impressions(data: Dataset, rows: Samples, ranker: Ranker, label: str) -> Table:
     """The ranker's predictions for held-out impressions, beside each video's mean until then."""
     if not len(rows):
         return {}
     past = data.shown.between(BEGINNING, data.periods.test)
-    videos, labels = past.texts("video_id"), past.numbers(SECONDS if data.predicts_seconds else CLICKED)
+    videos, labels = past.texts("video_id"), past.numbers(label)
     totals, counts = (np.bincount(videos.codes, weights, len(videos.vocabulary)) for weights in (labels, None))
     means = np.where(counts > 0, totals / counts.clip(1), labels.mean())
     predictions = {
         "video_mean": means[rows.texts("video_id").codes],
         "ranker": ranker.expected(rows.columns, len(rows)),
     }
-    actual, clicked = rows.numbers(LABEL), rows.numbers(CLICKED)
+    actual, clicked = rows.numbers(label).astype(np.float32), rows.numbers(CLICKED)
     return {name: metrics.label_metrics(actual, predicted, clicked) for name, predicted in predictions.items()}
