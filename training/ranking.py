@@ -77,8 +77,12 @@ def ranking_task(
     vocabularies = fit_vocabularies(inputs, training, _LEAST_OCCURRENCES, _MOST_TERMS)
     if like:
         for name, frequent in vocabularies.items():
-            terms = dict.fromkeys(frequent.terms() + like.vocabularies[name].terms())
-            vocabularies[name] = Vocabulary(list(terms)[:_MOST_TERMS])
+            earlier = like.vocabularies[name].terms()
+            kept = set(list(dict.fromkeys(frequent.terms() + earlier))[:_MOST_TERMS])
+            # The earlier terms keep their numbers, by which the weights of named crosses are found.
+            vocabularies[name] = Vocabulary(
+                [term for term in dict.fromkeys(earlier + frequent.terms()) if term in kept]
+            )
 
     def encoded(rows: Samples) -> Labelled:
         pieces = (rows[piece] for piece in spill.pieces(len(rows), data.settings.samples.piece_rows))

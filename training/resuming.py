@@ -16,6 +16,7 @@ from nextwatch.store.workspace import Workspace
 from nextwatch.training import evaluation
 from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.cards import card_of
+from nextwatch.training.comparison.auto import AUTO
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.periods import Periods
 from nextwatch.training.rankers import RANKERS
@@ -65,10 +66,16 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
     ranker, weights = earlier.ranker, Checkpoint.load(saved) if saved.exists() else None
     card, test, stage = manifest.card, None, None
     if weights and options.resume_ranker:
-        if options.ranker.get("name") in (None, chosen["ranker"]["name"]):
+        if (asked := options.ranker.get("name")) in (None, name := chosen["ranker"]["name"]):
             chosen["ranker"] = chosen["ranker"] | options.ranker
+        elif asked != AUTO:
+            logger.warning(
+                "The ranker of %s is %s, and goes on as that. For %s, train without `resume`.", manifest.id, name, asked
+            )
         if stage := _ranker_on(data, plan, earlier, weights, chosen["ranker"]):
             _, ranker, weights, card, test = stage
+    elif ranker and options.resume_ranker:
+        logger.warning("The ranker stays as it was: that of %s left no weights to go on from.", manifest.id)
 
     retrieval = RetrievalTrainer(data, since)
     logger.info("Training the retriever of %s on, over %s watches", manifest.id, f"{len(retrieval.watches):,}")
@@ -102,6 +109,8 @@ def _ranker_on(
     data: Dataset, plan: Plan, earlier: Bundle, start: Checkpoint, settings: dict[str, Any]
 ) -> SecondStage | None:
     """The earlier retriever has seen none of the new rows, so its scores of them are like those it serves."""
+    if (feature := data.segment_feature) and feature not in plan.features:
+        raise NextwatchError(f"segments.by: {earlier.manifest.id} does not read {feature}. Train without `resume`.")
     periods = data.periods
     spans = (periods.ranker, periods.validation), (periods.validation, periods.test)
     can_stop = data.has_impressions and len(data.shown.between(*spans[1]))

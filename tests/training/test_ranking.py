@@ -143,3 +143,23 @@ def test_a_ranker_of_clicks_is_judged_on_clicks_though_the_log_has_watch_times(w
     metrics = train(workspace, QUICK | {"ranker.objective": "click"}).metrics
     assert "watch_time" not in metrics
     assert metrics["clicks"]["ranker"]["predicted_over_actual"] == pytest.approx(1, abs=0.25)
+
+
+def test_a_resumed_ranker_keeps_its_terms_in_place_and_refuses_what_it_cannot_take_on(workspace):
+    def day(number, surfaces):
+        rows = [
+            {"user_id": n % 31, "video_id": n % 20, "timestamp": MONDAY + number * 86_400 + 60 * n}
+            | {"surface": surfaces[n % 4], "clicked": n % 3 == 0, "watch_seconds": 9 * (n % 3 == 0)}
+            for n in range(600)
+        ]
+        import_rows(workspace, "events", rows)
+
+    day(0, "aaab")
+    train(workspace, QUICK | {"ranker.name": "lr"})
+    day(1, "bbcc")
+    with pytest.raises(NextwatchError, match=r"ranker\.weights\.like: the earlier ranker did not learn it"):
+        train(workspace, {"resume": "live", "ranker.weights.like": 5})
+    with pytest.raises(NextwatchError, match="m1 does not read weekend"):
+        train(workspace, {"resume": "live", "segments.by": "weekend"})
+    resumed = ModelRegistry(workspace).load(train(workspace, {"resume": "live"}).id)
+    assert resumed.ranker.vocabularies["ranking/surface"].terms() == ["a", "b", "c"]

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.models.heads import CLICK
 from nextwatch.store.models.inputs import NUMBERS
 from nextwatch.training import networks, replicas
 from nextwatch.training.layers import Numbers, Tensors
@@ -150,6 +151,10 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
             goal = Goal.of(self, task, self.objective)
         elif start.shape | self._form(task) == start.shape:
             goal, lists = Goal.model_validate(start.shape["goal"]), start.shape["lists"]
+            if new := {name for name, weight in self.weights.items() if weight} - {CLICK, *goal.outcomes}:
+                raise NextwatchError(
+                    f"ranker.weights.{min(new)}: the earlier ranker did not learn it. Train from nothing."
+                )
             numbers.flagged = torch.from_numpy(start.weights["architecture.fields.numbers.flagged"])
         else:
             raise NextwatchError("The earlier ranker has other features or another shape. Train from nothing.")
