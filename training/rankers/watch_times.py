@@ -1,10 +1,14 @@
 """The distribution of watch time among videos of each length, as steps that a ranker gives the chances of passing."""
 
+import logging
+
 import numpy as np
 
 from nextwatch.store.models.heads import ByLength, Floats
 from nextwatch.store.models.inputs import NUMBERS, Inputs
-from nextwatch.training.rankers.base import Labelled
+from nextwatch.training.rankers.base import Labelled, RankerModel
+
+logger = logging.getLogger(__name__)
 
 # The first threshold is any watch time at all. The others are these quantiles of the watches of videos of like length,
 # closer together at the top, where most of the time is.
@@ -37,6 +41,8 @@ def _grid(watches: Labelled, inputs: Inputs, length: str) -> ByLength:
         if (count := min(len(lengths) // _WATCHES_A_KNOT, _MOST_KNOTS)) > 1:
             knots = np.unique(np.quantile(lengths, np.linspace(0.01, 0.99, count), method="nearest"))
             return ByLength(column=column, knots=knots.tolist(), rows=[])
+    elif length != RankerModel.model_fields["length"].default:
+        logger.warning("ranker.length: the ranker reads no number '%s', so all videos count as equally long.", length)
     return ByLength(column=None, knots=[], rows=[])
 
 

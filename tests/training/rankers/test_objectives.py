@@ -172,3 +172,8 @@ def test_watch_times_that_are_all_equal_and_an_outcome_that_validation_says_noth
     predicted = fit(name, task, objective="distribution", weights={"like": 1}).predict_batch(batch)
     assert predicted.expected.mean() == pytest.approx(30 * world().click_chance(batch).mean(), rel=0.06)
     assert predicted.chances["like"].mean() == pytest.approx(training.outcomes["like"].mean(), abs=0.03)
+
+
+def test_a_length_that_the_ranker_does_not_read_is_named(world, caplog):
+    Goal.of(RANKERS["youtube"](name="youtube", length="runtime"), world().task(100), "distribution")
+    assert "ranker.length: the ranker reads no number 'runtime'" in caplog.text
