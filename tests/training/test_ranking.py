@@ -155,7 +155,8 @@ def test_a_resumed_ranker_keeps_its_terms_in_place_and_refuses_what_it_cannot_ta
         import_rows(workspace, "events", rows)
 
     day(0, "aaab")
-    train(workspace, QUICK | {"ranker.name": "lr"})
+    quick = {"retriever.max_rounds": 1, "retriever.pretrain": "none", "retriever.encoder.kind": "mean"}
+    train(workspace, quick | {"ranker.name": "lr", "ranker.max_rounds": 1})
     day(1, "bbcc")
     with pytest.raises(NextwatchError, match=r"ranker\.weights\.like: the earlier ranker did not learn it"):
         train(workspace, {"resume": "live", "ranker.weights.like": 5})
