@@ -114,10 +114,13 @@ class Heads(Spec):
     def prediction(self, logits: Floats, log_expected: Floats, hidden: NDArray[np.float32] | None) -> Prediction:
         expected = np.exp(log_expected, dtype=np.float64)
         chances = {name: sigmoid(self.logit(name, logits, log_expected)) for name in self.chances if name != QUANTILE}
+        return Prediction(expected, self.score(expected, chances), chances, hidden)
+
+    def score(self, expected: NDArray[np.float64], chances: dict[str, Floats]) -> NDArray[np.float64]:
         score = expected
         for name, weight in self.weights.items():
             score = score + weight * chances[name]
-        return Prediction(expected, score, chances, hidden)
+        return score
 
 
 def sigmoid(logits: Floats) -> Floats:

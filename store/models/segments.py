@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.features.vocabulary import Vocabulary
-from nextwatch.store.models.heads import Prediction
+from nextwatch.store.models.heads import Heads, Prediction
 from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, Batch, Inputs
 
 
@@ -28,14 +28,13 @@ def rows_of(batch: Batch, rows: NDArray[np.bool_]) -> Batch:
     return batch if rows.all() else {name: array[rows] if len(array) > 1 else array for name, array in batch.items()}
 
 
-def laid_over(shared: Prediction, weights: dict[str, float], rows: NDArray[np.bool_], own: Prediction) -> Prediction:
+def laid_over(shared: Prediction, heads: Heads, rows: NDArray[np.bool_], own: Prediction) -> Prediction:
     """`own` for its rows. The shared model keeps `hidden`, and gives any chance that the segment has no head for."""
     expected, chances = shared.expected.copy(), {name: chance.copy() for name, chance in shared.chances.items()}
     expected[rows] = own.expected
     for name in chances.keys() & own.chances.keys():
         chances[name][rows] = own.chances[name]
-    score = sum((weight * chances[name] for name, weight in weights.items()), expected)
-    return Prediction(expected, np.asarray(score), chances, shared.hidden)
+    return Prediction(expected, heads.score(expected, chances), chances, shared.hidden)
 
 
 def end_to_end(parts: Sequence[Prediction]) -> Prediction:

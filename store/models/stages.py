@@ -145,7 +145,7 @@ class Ranker(_Stage):
         for rows, own in routes:
             if rows.any():
                 theirs = own._own(segments.rows_of(batch, rows))
-                prediction = segments.laid_over(prediction, spec.heads.weights, rows, theirs)
+                prediction = segments.laid_over(prediction, spec.heads, rows, theirs)
         return prediction
 
     def _outputs(self, batches: Iterable[Batch], hidden: bool) -> tuple[NDArray[Any], NDArray[Any], Any]:
