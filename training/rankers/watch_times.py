@@ -25,7 +25,7 @@ def thresholds_and_gains(rows: Labelled, inputs: Inputs, length: str) -> tuple[B
     nearness = [(1 - abs(places - row)).clip(1e-9) * watches.weights for row in range(len(grid.knots) + 1)]
     if grid.knots:
         # Where few watches are of videos of unknown length, all the others make up that row's number.
-        lacking = max(_WATCHES_A_KNOT - np.count_nonzero(places == len(grid.knots)), 0)
+        lacking = max(_WATCHES_A_KNOT - int(np.sum(places == len(grid.knots))), 0)
         nearness[-1] = nearness[-1] + watches.weights * (lacking / len(watches))
     edges = [[0, *np.quantile(seconds, _SHARES, weights=near, method="inverted_cdf").tolist()] for near in nearness]
     thresholds = grid.model_copy(update={"rows": edges})
