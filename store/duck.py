@@ -79,6 +79,11 @@ def connect(*, one_thread: bool = False) -> Connection:
     return _database(os.getpid(), one_thread).cursor()
 
 
+def memory() -> float:
+    """The bytes that this process's queries may take between them."""
+    return _Database.limits.memory if _Database.limits else float("inf")
+
+
 def name(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
 

@@ -6,6 +6,7 @@ Pages of mapped files are not counted, since the system takes them back when it 
 """
 
 import re
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -22,7 +23,7 @@ from nextwatch.training.pipeline import train_bundle
 from nextwatch.training.settings import TrainSettings
 
 # Users, and whether the samples go to disk.
-RUNS = ((6000, False), (6000, True), (24_000, True))
+RUNS = ((3000, False), (3000, True), (12_000, True))
 
 
 def make(folder: Path, users: int) -> int:
@@ -40,8 +41,8 @@ def in_use() -> tuple[int, int]:
 
 
 def measure(folder: Path, on_disk: bool) -> tuple[str, ...]:
-    (folder / "nextwatch.toml").write_text(f"[store]\nmemory_gb = {1 if on_disk else 100}\n")
-    samples = {"max_rows": 100_000} | ({} if on_disk else {"piece_rows": 10**9})
+    (folder / "nextwatch.toml").write_text(f"[store]\nmemory_gb = {0.5 if on_disk else 100}\n")
+    samples = {"max_rows": 50_000, "piece_rows": 50_000 if on_disk else 10**9}
     settings = {"retriever": {"name": "popular"}, "ranker": {"max_rounds": 2}, "samples": samples}
     uses, began = [in_use()], time.process_time()
     with ThreadPoolExecutor(1) as thread:
@@ -66,4 +67,5 @@ if __name__ == "__main__":
             impressions[users] = impressions.get(users) or fresh.submit(make, folder, users).result()
             figures = fresh.submit(measure, folder, on_disk).result()
             rows.append((f"{impressions[users]:,}", "On disk" if on_disk else "In memory", *figures))
+            print(*rows[-1], file=sys.stderr)
     print_table(rows, ("Impressions", "Samples", "Peak memory", "Peak disk", "Disk left in use", "CPU-s"))

@@ -151,6 +151,17 @@ def test_the_feature_log_says_what_was_served_and_whose_it_was(workspace):
     assert (seen.numbers(POSITION)[0], seen.texts("surface").decode()[0]) == (2, "home")
 
 
+def test_a_log_too_large_for_memory_is_labelled_in_shares_with_the_same_result(imported, site, monkeypatch):
+    samples = SampleSource(History(duck.connect(), imported.log, imported.log.head()), clock.now(), {})
+    whole = samples.labelled(SampleSettings(), 0)
+    monkeypatch.setattr(duck, "memory", lambda: 200 * len(site.events))
+    assert len(samples._by_users(samples._attribution(1))) == 3
+    for name, column in samples.labelled(SampleSettings(), 0).columns.items():
+        np.testing.assert_array_equal(
+            getattr(column, "codes", column), getattr(whole.columns[name], "codes", whole.columns[name])
+        )
+
+
 def test_context_may_have_any_name(workspace):
     names = ["seconds", "watched", "like_days", "page", "client", "served", "seen", "source", "identity", "o", "r"]
     rows = [*page(0, "r1", "a", **dict.fromkeys(names, "x")), *page(1, "r1", "a", "impression")]

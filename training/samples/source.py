@@ -1,7 +1,9 @@
 """Reading samples from the log."""
 
+import math
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -25,6 +27,8 @@ NO_WATCHES = (
     'give the events source in feature_repo/features.py watch_event="click".'
 )
 
+# What attribution takes for each event of the log.
+_EVENT_BYTES = 500
 _REQUEST_KEY = "CASE WHEN request_id IS NULL THEN 0 ELSE (hash(request_id) >> 1)::BIGINT END"
 
 
@@ -79,11 +83,12 @@ class SampleSource:
     def watches(self, threshold_seconds: float, event: str = "watch") -> Samples:
         """With their length, and when they were received."""
         watches = f"FROM {self._events} WHERE {history.is_watch(threshold_seconds, event)}"
-        return self._read(watches, {SECONDS: "watch_seconds", RECEIVED: "_received"})
+        return self._read([watches], {SECONDS: "watch_seconds", RECEIVED: "_received"})
 
     def impressions(self, attribution_seconds: int) -> Samples:
         """With all the watch time that followed from each (missing if unknown), and whether it was taken."""
-        seen = f"WITH {self._attribution(attribution_seconds).tables} FROM labelled WHERE _seen"
+        shares = self._by_users(self._attribution(attribution_seconds))
+        seen = [f"WITH {share.tables} FROM labelled WHERE _seen" for share in shares]
         return self._read(seen, {SECONDS: "_seconds", CLICKED: "_clicked"})
 
     def outcomes(self, attribution_seconds: int) -> str:
@@ -97,11 +102,14 @@ class SampleSource:
         """
         attribution = self._attribution(settings.attribution_seconds, settings.own)
         further = [event for event in OUTCOMES if event in self._latest]
-        rows = attribution.with_further(further, round(settings.conversion_days * DAY))
-        rows = negatives.kept(rows, settings, seed, has_served=attribution.has_served)
+        queries = []
+        for share in self._by_users(attribution):
+            rows = share.with_further(further, round(settings.conversion_days * DAY))
+            rows = negatives.kept(rows, settings, seed, has_served=share.has_served)
+            queries.append(f"FROM ({rows}) WHERE _own OR {settings.source != 'own'}")
         numbers = {SECONDS: "_seconds", CLICKED: "_clicked", SEEN: "_seen", OWN: "_own", REQUEST: _REQUEST_KEY}
         numbers |= {POSITION: "position::FLOAT"} | {OUTCOMES[event]: f"_{event}_days" for event in further}
-        samples = self._read(f"FROM ({rows}) WHERE _own OR {settings.source != 'own'}", numbers)
+        samples = self._read(queries, numbers)
         return with_outcomes(samples, settings, max(self._latest.values(), default=0), seed)
 
     @property
@@ -116,6 +124,20 @@ class SampleSource:
         has_served = self._served is not None or "served" in self._latest
         return Attribution(self._events, seconds * SECOND, self._until, has_served, self._served, own, self._context)
 
+    def _by_users(self, whole: Attribution) -> list[Attribution]:
+        """In shares that fit in memory. Attribution holds so many joins at once that spilling does not save it."""
+        served = duck.row(self._history.db, f"SELECT count(*) FROM {self._served}")[0] if self._served else 0
+        count = math.ceil((self._history.log.size("events") + served) * _EVENT_BYTES / duck.memory())
+        if count <= 1:
+            return [whole]
+        shares = (f"WHERE hash(user_id) % {count} = {share}" for share in range(count))
+        return [
+            replace(
+                whole, events=f"(FROM {whole.events} {own})", logged=whole.logged and f"(FROM {whole.logged} {own})"
+            )
+            for own in shares
+        ]
+
     def videos(self) -> list[tuple[str, int]]:
         """Every video, and since when it exists: its first event, its publication, or else the beginning."""
         query = f"""
@@ -126,13 +148,17 @@ class SampleSource:
             GROUP BY video_id ORDER BY video_id"""
         return self._history.db.execute(query).fetchall()
 
-    def _read(self, rows: str, numbers: dict[str, str]) -> Samples:
+    def _read(self, queries: Sequence[str], numbers: dict[str, str]) -> Samples:
         context = [f"{history.value('events', n, dtype)} AS {duck.name(n)}" for n, dtype in self._context.items()]
         selected = [*self._ids, "_began", *context, *(f"{sql} AS {name}" for name, sql in numbers.items())]
         wanted = f"NOT list_contains({self._skipped}::BIGINT[], _happened // {DAY})" if self._skipped else "true"
         wanted += f" AND _began < {self.before}"
-        query = f"SELECT {', '.join(selected)} FROM ({rows}) WHERE {wanted} ORDER BY _began, _tie"
-        table = self._history.db.sql(query).to_arrow_table()
+        parts = (f"SELECT {', '.join(selected)}, _tie FROM ({rows}) WHERE {wanted}" for rows in queries)
+        table = pa.concat_tables(
+            self._history.db.sql(f"{part} ORDER BY _began, _tie").to_arrow_table() for part in parts
+        )
+        if len(queries) > 1:
+            table = table.sort_by([("_began", "ascending"), ("_tie", "ascending")])
         return Samples(
             {name: columns.texts_from_arrow(table[name], ids) for name, ids in self._ids.items()}
             | {REQUEST_TIME: columns.from_arrow(table["_began"], "time")}
