@@ -1,6 +1,5 @@
 """Training the second stage, on a period that the retriever behind its samples has not seen."""
 
-from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -62,7 +61,7 @@ def ranking_samples(
         return {name: _narrowed(piece.columns[name]) for name in (*plan.features, RETRIEVAL_SCORE)}
 
     pieces = map(finished, data.with_features(data.store.plan(data.definitions, needed), rows))
-    return rows | spill.joined(pieces, len(rows), data.store.workspace.data) | {LABEL: _label(data, rows)}
+    return rows | spill.joined(pieces, len(rows), data.store.workspace.data) | {LABEL: label_of(data, rows)}
 
 
 def ranking_task(
@@ -115,19 +114,6 @@ def fit_stage(data: Dataset, model: RankerModel, task: RankingTask) -> Fitted:
     return shared._replace(ranker=with_segments(data, model, task, shared)) if data.segment_feature else shared
 
 
-def calibrated(ranker: Ranker, rows: Samples) -> Ranker:
-    """Its predictions then add up to the labels, where `WEIGHT` is how many rows each stands for."""
-    predicted = ranker.expected(rows.columns, len(rows)) @ rows.numbers(WEIGHT)
-    offset = ranker.spec.offset + float(np.log(rows.numbers(LABEL).sum(dtype=float) / predicted))
-    return replace(ranker, spec=ranker.spec.model_copy(update={"offset": offset}))
-
-
-def labelled(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:
-    rows = with_ranking_features(data, plan, retriever, rows) | {LABEL: _label(data, rows)}
-    spent = set(data.retrieval.features) - {*plan.features, *data.context}
-    return Samples({name: column for name, column in rows.columns.items() if name not in spent})
-
-
 def with_ranking_features(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:
     """`rows` have their retrieval features already."""
     needed = [*plan.features, *(retriever.content.spec.inputs.features if retriever.content else ())]
@@ -141,7 +127,7 @@ def with_ranking_features(data: Dataset, plan: Plan, retriever: Retriever, rows:
     return rows | {RETRIEVAL_SCORE: retriever.scores(users, rows.texts(CANDIDATE), rows.columns)}
 
 
-def _label(data: Dataset, rows: Samples) -> NDArray[np.float32]:
+def label_of(data: Dataset, rows: Samples) -> NDArray[np.float32]:
     return rows.numbers(SECONDS if data.predicts_seconds else CLICKED).astype(np.float32)
 
 

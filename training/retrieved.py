@@ -17,7 +17,7 @@ from nextwatch.training.blending import blend_weights
 from nextwatch.training.candidates import pair_up
 from nextwatch.training.co_watching import co_watch_table
 from nextwatch.training.dataset import Dataset
-from nextwatch.training.ranking import LABEL, PeriodSamples, calibrated, labelled
+from nextwatch.training.ranking import LABEL, PeriodSamples, label_of, with_ranking_features
 from nextwatch.training.samples import CLICKED, REQUEST, SECONDS, WEIGHT, Samples
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ _LONGEST_SILENCE = timedelta(days=30)
 
 def retrieved_samples(data: Dataset, plan: Plan, retriever: Retriever, *, test: bool) -> PeriodSamples:
     """Split by user: a third is held out, and with `test` half of that is the test. `REQUEST` numbers the lists."""
-    rows = labelled(data, plan, retriever, _against_retrieved(data, retriever, data.settings.samples.max_rows))
+    rows = _labelled(data, plan, retriever, _against_retrieved(data, retriever, data.settings.samples.max_rows))
     rows |= {name: np.full_like(rows.numbers(name)[:1], np.nan, float) for name in _outdated(data, plan)}
     # The user of the first row is never held out.
     users = rows.texts("user_id").codes
@@ -53,7 +53,7 @@ def blended(data: Dataset, alone: Ranker, plan: Plan, samples: PeriodSamples, ea
         blend = blend.model_copy(update=dict(zip(("retrieval", "co_watch", "ranker"), weights, strict=True)))
     logger.info("Weights: retrieval %.2f, co-watch %.2f, ranker %.2f", blend.retrieval, blend.co_watch, blend.ranker)
     ranker = replace(ranker if blend.co_watch else alone, spec=ranker.spec.model_copy(update={"blend": blend}))
-    return calibrated(ranker, training)
+    return _calibrated(ranker, training)
 
 
 def with_co_watch(ranker: Ranker, watches: Samples) -> Ranker:
@@ -66,8 +66,21 @@ def recalibrated(data: Dataset, ranker: Ranker, retriever: Retriever) -> Ranker:
     if ranker.spec.blend is None or data.has_impressions:
         return ranker
     plan = data.store.plan(data.definitions, ranker.spec.inputs.features)
-    rows = labelled(data, plan, retriever, _against_retrieved(data, retriever, _CALIBRATION_ROWS))
-    return calibrated(ranker, rows) if rows.numbers(LABEL).any() else ranker
+    rows = _labelled(data, plan, retriever, _against_retrieved(data, retriever, _CALIBRATION_ROWS))
+    return _calibrated(ranker, rows) if rows.numbers(LABEL).any() else ranker
+
+
+def _calibrated(ranker: Ranker, rows: Samples) -> Ranker:
+    """Its predictions then add up to the labels, where `WEIGHT` is how many rows each stands for."""
+    predicted = ranker.expected(rows.columns, len(rows)) @ rows.numbers(WEIGHT)
+    offset = ranker.spec.offset + float(np.log(rows.numbers(LABEL).sum(dtype=float) / predicted))
+    return replace(ranker, spec=ranker.spec.model_copy(update={"offset": offset}))
+
+
+def _labelled(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:
+    rows = with_ranking_features(data, plan, retriever, rows) | {LABEL: label_of(data, rows)}
+    spent = set(data.retrieval.features) - {*plan.features, *data.context}
+    return Samples({name: column for name, column in rows.columns.items() if name not in spent})
 
 
 def _against_retrieved(data: Dataset, retriever: Retriever, rows_at_most: int) -> Samples:

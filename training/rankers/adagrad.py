@@ -34,5 +34,6 @@ class RowAdagrad(torch.optim.Optimizer):
                 state |= {"usual": usual, "seen": table.new_full([len(table)], _PRIOR_SIGHTINGS)}
             scales = state["usual"].lerp_(usual, 1 - _MEMORY).reciprocal()
             state["seen"].index_add_(0, rows, squares @ (scales / len(scales)))
-            rates = state["seen"].index_select(0, rows).clamp_(max=_MOST_SIGHTINGS).rsqrt_()
-            table.index_add_(0, rows, gradients.mul_(scales.sqrt()).mul_(rates[:, None]), alpha=-group["lr"])
+            rates = state["seen"].index_select(0, rows).clamp_(max=_MOST_SIGHTINGS).rsqrt_().mul_(-group["lr"])
+            # With `alpha`, this takes three times as long.
+            table.index_add_(0, rows, gradients.mul_(scales.sqrt()).mul_(rates[:, None]))

@@ -114,10 +114,7 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
         steps = _steps(network, task.training, self.batch_size, np.random.default_rng(task.seed))
         # Id embeddings overfit within a pass or two, so a round is a quarter of one.
         a_round = min(max(len(task.training) // self.batch_size // 4, _LEAST_STEPS), _MOST_STEPS)
-        validation = task.validation.at_most(_HELD_OUT_ROWS)
-        held_out = [
-            network.examples(validation[at : at + _PIECE_ROWS]) for at in range(0, len(validation), _PIECE_ROWS)
-        ]
+        held_out = _pieces(network, task.validation.at_most(_HELD_OUT_ROWS))
         rows, seconds = 0, 0.0
 
         def losses() -> Iterator[Tensor]:
@@ -184,12 +181,18 @@ def _position_classes(rows: Labelled) -> np.ndarray:
 def _steps(network: RankingNetwork, rows: Labelled, size: int, random: np.random.Generator) -> Iterator[Tensors]:
     """Shuffled batches without end. One buffer of rows is in memory at a time."""
     starts, buffers = np.arange(0, len(rows), _RUN_ROWS), -(-len(rows) // _BUFFER_ROWS)
+    buffer: Tensors = {}
     while True:
         for runs in np.array_split(random.permutation(starts), buffers):
             places = (np.sort(runs)[:, None] + np.arange(_RUN_ROWS)).ravel()
-            buffer = rows[places[places < len(rows)]] if buffers > 1 else rows
-            order = random.permutation(len(buffer))
-            for piece in np.array_split(order, max(len(order) // max(_PIECE_ROWS, size), 1)):
-                examples = network.examples(buffer[piece])
-                batches = (tensor.tensor_split(max(len(piece) // size, 1)) for tensor in examples.values())
-                yield from (dict(zip(examples, batch, strict=True)) for batch in zip(*batches, strict=True))
+            places = places[places < len(rows)]
+            if buffers > 1 or not buffer:
+                pieces = _pieces(network, rows[places] if buffers > 1 else rows)
+                buffer = {name: torch.cat([piece[name] for piece in pieces]) for name in pieces[0]}
+                del pieces
+            order = torch.from_numpy(random.permutation(len(places))).to(network.shares.device)
+            yield from (networks.rows_of(buffer, own) for own in order.tensor_split(max(len(order) // size, 1)))
+
+
+def _pieces(network: RankingNetwork, rows: Labelled) -> list[Tensors]:
+    return [network.examples(rows[start : start + _PIECE_ROWS]) for start in range(0, len(rows), _PIECE_ROWS)]
