@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import signal
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -74,6 +75,7 @@ def _fit(engine: Ray, folder: Path, is_network: bool) -> None:
             name="run", storage_path=str(folder), failure_config=train.FailureConfig(max_failures=_RESTARTS)
         ),
     }
+    trainer: Any
     if workers == 1:
         # It has nobody to talk to, and so opens no port.
         trainer = DataParallelTrainer(_work, **options)
@@ -82,12 +84,17 @@ def _fit(engine: Ray, folder: Path, is_network: bool) -> None:
         trainer = TorchTrainer(_work, torch_config=TorchConfig(backend="gloo"), **options)
     else:
         trainer = LightGBMTrainer(_work, **options)
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         with explained():
             trainer.fit()
     except train.TrainingFailedError as error:
         cause = str(error).strip().splitlines()[-1]
         raise Unavailable(f"Training on Ray failed {_RESTARTS + 1} times: {cause} Ray's logs have more.") from error
+    finally:
+        # Ray Train leaves its own handler, which would swallow Ctrl-C and keep the run's controller alive.
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:
+            signal.signal(signal.SIGINT, on_interrupt)
 
 
 def _workers(nodes: list[dict[str, float]], wanted: int | None, is_network: bool) -> tuple[int, dict[str, float]]:

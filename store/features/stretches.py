@@ -77,6 +77,6 @@ class Carry:
 
 def _condensed(aggregation: Aggregation, known: Ints) -> Ints:
     order = np.lexsort(known[[_LAST_SEEN, _KEY]])
-    group = np.cumsum(run_starts(known[_KEY][order], known[_LAST_SEEN][order]))
+    group = np.cumsum(run_starts(known[_KEY][order], known[_LAST_SEEN][order]), dtype=np.int64)
     results = [how.condense(group, known[_VALUES + n][order]) for n, how in enumerate(aggregation.folds())]
     return np.vstack([known[:_VALUES].take(order[results[0][0]], axis=1), *(values for _, values in results)])

@@ -74,7 +74,9 @@ def shards_of(pieces: Sequence[Piece]) -> list[Shard]:
     numbers = (counts > 0).cumsum(axis=1) - 1
     return [
         Shard(
-            pieces[0].schema, [Batch(pieces[n].path, int(number[n])) for n in np.flatnonzero(count)], int(count.sum())
+            pieces[0].schema,
+            [Batch(pieces[n].path, int(number[n])) for n in np.flatnonzero(count).tolist()],
+            int(count.sum()),
         )
         for count, number in zip(counts.T, numbers.T, strict=True)
     ]
