@@ -46,7 +46,7 @@ def test_the_declarations_apply(workspace):
     "page",
     [
         *("features", "training", "serving", "evaluating", "comparing", "importing", "simulator", "experiments"),
-        *("daily", "bayesian"),
+        *("daily", "bayesian", "scaling"),
     ],
 )
 def test_the_programs_run(page, beside_site, tmp_path):
