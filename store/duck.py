@@ -3,6 +3,7 @@
 import glob
 import os
 import tempfile
+import uuid
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -43,12 +44,13 @@ class _Database:
         self._threads = 1 if one_thread else row(self._root, "SELECT current_setting('threads')")[0]
         self._root.execute(f"SET GLOBAL threads = {self._threads}")
         self._applied: Limits | None = None
-        self._spill_in(self._root, Path(tempfile.gettempdir()))
+        self._claim: scratch.Claim | None = None
+        self._root.execute(f"SET GLOBAL temp_directory = {text(Path(tempfile.gettempdir(), uuid.uuid4().hex))}")
 
     def cursor(self) -> Connection:
         cursor = self._root.cursor()
         cursor.execute("SET enable_progress_bar = false")
-        if (limits := self.limits) and limits != self._applied:
+        if (limits := self.limits) and limits is not self._applied:
             threads = min(limits.threads or self._threads, self._threads, max(limits.memory // _BYTES_A_THREAD, 1))
             cursor.execute(f"SET GLOBAL memory_limit = '{limits.memory}B'; SET GLOBAL threads = {threads}")
             self._spill_in(cursor, limits.parent)
@@ -56,9 +58,11 @@ class _Database:
         return cursor
 
     def _spill_in(self, db: Connection, parent: Path) -> None:
-        # DuckDB stays with a folder once it has used it.
-        with suppress(duckdb.NotImplementedException):
-            db.execute(f"SET GLOBAL temp_directory = {text(scratch.new_name(parent))}")
+        # DuckDB stays with a folder once it has used it. And a workspace that cannot be written to can be read.
+        with suppress(duckdb.NotImplementedException, OSError):
+            claim = scratch.claim(parent)
+            db.execute(f"SET GLOBAL temp_directory = {text(claim.new_name())}")
+            self._claim = claim
 
 
 @cache

@@ -5,5 +5,6 @@ transaction as their commit, and are later compacted into Parquet.
 """
 
 from nextwatch.store.log.commits import LIVE, Commit, Log
+from nextwatch.store.log.views import LogView
 
-__all__ = ["LIVE", "Commit", "Log"]
+__all__ = ["LIVE", "Commit", "Log", "LogView"]

@@ -47,10 +47,12 @@ class Ray:
         """Ray runs a task again if its process or its machine dies."""
         ray, ahead = self._ray, self.width * _TASKS_A_CORE
         remote, running = ray.remote(_run), deque[Any]()
+        # A task has one core. It spills in the workspace, where an erasure finds what a killed one leaves.
+        limits = duck.Limits(self._memory // 4, self._data, threads=1)
         try:
             with explained():
                 for task in tasks:
-                    running.append(remote.remote(task, self._memory))
+                    running.append(remote.remote(task, limits))
                     if len(running) >= ahead:
                         yield ray.get(running.popleft())
                 while running:
@@ -157,7 +159,6 @@ def _check_nodes(ray: Any, id_file: Path) -> None:
                 raise NextwatchError(f"{machine} has {name} {theirs}, and this one {own}. Install the same on all.")
 
 
-def _run(task: Callable[[], Result], memory: int) -> Result:
-    """A task has one core, and DuckDB spills to the machine's own disk."""
-    duck.keep_within(duck.Limits(memory // 4, Path(tempfile.gettempdir()), threads=1))
+def _run(task: Callable[[], Result], limits: duck.Limits) -> Result:
+    duck.keep_within(limits)
     return task()

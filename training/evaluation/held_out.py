@@ -10,8 +10,7 @@ from nextwatch.store import duck
 from nextwatch.store.clock import BEGINNING, NEVER, SECOND
 from nextwatch.store.features import columns
 from nextwatch.store.features.vocabulary import Vocabulary
-from nextwatch.store.log import Log
-from nextwatch.store.tables import Table
+from nextwatch.store.log import Log, LogView
 from nextwatch.training.samples import Samples
 
 
@@ -66,23 +65,18 @@ def _pairs(rows: Samples, users: Vocabulary, videos: Vocabulary) -> NDArray[np.i
     return np.where((user >= 0) & (video >= 0), user.astype(np.int64) * len(videos) + video, -1)
 
 
-class LogWithout(Log):
-    """A view of a log, for reading. It lacks each request's user from then on, and all they did with its video.
+def log_without(log: Log, requests: Samples) -> Log:
+    """It lacks each request's user from then on, and all they did with its video. `requests` has at most one a user."""
+    ids: dict[str, Any] = {name: columns.to_arrow(requests.columns[name]) for name in ("user_id", "video_id")}
+    hidden = pa.table(ids | {"since": requests.times})
 
-    requests: At most one a user.
-    """
-
-    def __init__(self, log: Log, requests: Samples) -> None:
-        vars(self).update(vars(log))
-        hidden: dict[str, Any] = {name: columns.to_arrow(requests.columns[name]) for name in ("user_id", "video_id")}
-        self._hidden = pa.table(hidden | {"since": requests.times})
-
-    def scan(self, db: duck.Connection, table: Table, upto: int, after: int = 0) -> str:
-        rows = super().scan(db, table, upto, after)
-        if table != "events":
-            return rows
-        db.register("hidden", self._hidden)
+    def narrow(db: duck.Connection, events: str) -> str:
+        # A sharded join hands its tasks the connection's tables, but not what is only registered.
+        db.register("requests_to_hide", hidden)
+        db.execute("CREATE OR REPLACE TEMP TABLE hidden AS FROM requests_to_hide")
         return f"""(
-            SELECT e.* FROM {rows} e LEFT JOIN hidden ON e.user_id = hidden.user_id
+            SELECT e.* FROM {events} e LEFT JOIN hidden ON e.user_id = hidden.user_id
             WHERE hidden.user_id IS NULL
                OR (epoch_us(e.timestamp) < hidden.since AND e.video_id IS DISTINCT FROM hidden.video_id))"""
+
+    return LogView(log, narrow)

@@ -1,10 +1,8 @@
 """`evaluate`: a model against `popular`, on watches that it did not learn from."""
 
 import logging
-import tempfile
 from collections.abc import Mapping
 from copy import copy
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -101,9 +99,9 @@ def _on_last(store: FeatureStore, training: TrainSettings, options: EvaluateSett
         raise NextwatchError(f"No user has watched two videos, so no watch can be held out. {NO_WATCHES}")
     requests = now.requests_for(last, training)
     logger.info("Training a model without the last watch of %s users", f"{len(requests):,}")
-    with tempfile.TemporaryDirectory() as scratch:
+    with store.workspace.scratch() as scratch:
         without = copy(store.workspace)
-        without.log, without.fits = held_out.LogWithout(without.log, requests), Path(scratch)
+        without.log, without.fits = held_out.log_without(without.log, requests), scratch
         bundle, _ = train_bundle(FeatureStore(without), training, now.until)
     learned = _Past(without.log, bundle.manifest.definitions, now.position, now.until).watches
     return _judge(store, bundle, now, learned, requests, "last", options)

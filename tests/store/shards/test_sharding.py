@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from sharded import in_shards, whole
 
-from nextwatch.store import clock, scratch
+from nextwatch.store import clock, erasure, scratch
 from nextwatch.store.feature_store import FeatureStore, request_time
 from nextwatch.store.features import columns, offline, registry
 from nextwatch.store.features.aggregations import Count, Last, Max
@@ -22,6 +22,8 @@ from nextwatch.store.ingest import import_rows
 from nextwatch.store.online import materialize
 from nextwatch.store.shards import Local
 from nextwatch.store.workspace import Workspace
+from nextwatch.training.evaluation import held_out
+from nextwatch.training.samples import Samples
 
 START, EVENTS = 1_700_000_000 * clock.SECOND, 3000
 FEATURES = {
@@ -125,14 +127,48 @@ def test_an_import_is_added_in_shards_unless_it_is_much_of_the_log(tmp_path, mon
     assert values(online) == {"plays": [900, 15], "viewers": [["u998", "u999"], ["u910", "u980"]]}
 
 
-def test_the_folder_of_a_process_that_died_is_swept(tmp_path):
+def test_a_log_without_its_held_out_watches_is_joined_in_shards(plain, plan):
+    store = in_shards(plain.workspace.root, 800_000, Local())
+    hidden = Samples({"user_id": Texts.of(["u1"])} | asking(["huge"], [0]))
+    store.workspace.log = held_out.log_without(store.workspace.log, hidden)
+    assert values(store.join(plan, asking(["huge"], [5]), Fit()))["viewers"] == [["u2"]]
+
+
+SPILLING = """
+import os, sys, time
+from nextwatch.store import duck
+from nextwatch.store.workspace import Workspace
+
+# As in another container, where this process's number and host say nothing.
+os.getpid = lambda: 1
+workspace = Workspace(sys.argv[1])
+duck.keep_within(duck.Limits(2**24, workspace.data))
+db = duck.connect()
+db.execute("CREATE TEMP TABLE staged AS SELECT md5(range::VARCHAR) FROM range(500_000)")
+with workspace.scratch() as folder:
+    (folder / "shard").write_text("ann")
+    print(flush=True)
+    time.sleep(600)
+"""
+
+
+def test_what_a_killed_process_leaves_goes_with_an_erasure_and_not_before(tmp_path):
     workspace = Workspace.create(tmp_path)
-    dying = (
-        "import sys, pathlib; from nextwatch.store import scratch; scratch.new_name(pathlib.Path(sys.argv[1])).mkdir()"
-    )
-    subprocess.run([sys.executable, "-c", dying, workspace.data], check=True)
-    (elsewhere := workspace.data / f"{scratch.PREFIX}another-1-0").mkdir()
-    with workspace.scratch() as own:
-        assert len(list(workspace.data.glob(f"{scratch.PREFIX}*"))) == 3
-        Workspace(tmp_path)
-        assert set(workspace.data.glob(f"{scratch.PREFIX}*")) == {own, elsewhere}
+    with subprocess.Popen([sys.executable, "-c", SPILLING, tmp_path], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            Workspace(tmp_path)
+            assert len(list(workspace.data.glob(f"{scratch.PREFIX}*"))) == 2
+            with workspace.scratch() as own:
+                child.kill()
+                child.wait()
+                erasure.erase(workspace, ["ann"])
+                assert list(workspace.data.glob(f"{scratch.PREFIX}*")) == [own]
+        finally:
+            child.kill()
+
+
+def test_opening_a_workspace_sweeps_it(tmp_path):
+    (left := Workspace.create(tmp_path).data / f"{scratch.PREFIX}7-0").mkdir()
+    Workspace(tmp_path)
+    assert not left.exists()
