@@ -28,11 +28,13 @@ def merge(workspace: Workspace, before: int) -> int:
     """Of the files begun before this time, those that have passed the audit. Returns the bytes that were freed."""
     freed = 0
     for day in sorted(workspace.requests.glob("????-??-??")):
-        # Erasures and backups wait, a day's folder at a time.
         with workspace.upkeep:
             _finish(day)
-            for group in _groups(workspace, day, served.name_at(max(before, 0))):
-                freed += _merge(workspace, day, group) if len(group) > 1 else 0
+        # A busy day takes minutes to read, and an erasure or a rollback must not wait for that.
+        for group in _groups(workspace, day, served.name_at(max(before, 0))):
+            with workspace.upkeep:
+                if len(group) > 1 and all(served.identity(file.path) == file.identity for file in group):
+                    freed += _merge(workspace, day, group)
     return freed
 
 

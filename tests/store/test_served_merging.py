@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from nextwatch.serving import Recommender, audit
-from nextwatch.store import clock, served, served_merging
+from nextwatch.store import clock, erasure, served, served_merging
 
 
 def test_audited_files_are_merged_with_nothing_lost_even_after_a_crash(trained, regular, frozen_clock, monkeypatch):
@@ -35,3 +35,20 @@ def test_audited_files_are_merged_with_nothing_lost_even_after_a_crash(trained, 
     served_merging.merge(trained, later)
     assert len(served.files(trained)) == 1 and logged() == before
     assert (audit(trained).requests, audit(trained).mismatches) == (3, 0)
+
+
+def test_an_erasure_need_not_wait_while_files_are_read_and_is_not_undone(trained, regular, frozen_clock, monkeypatch):
+    for user in regular, "another":
+        with Recommender(trained) as recommender:
+            recommender.recommend(user, 3)
+    audit(trained)
+
+    def erasing_meanwhile(*arguments, groups=served_merging._groups):
+        read = list(groups(*arguments))
+        assert not trained.upkeep.is_locked
+        erasure.erase(trained, [regular])
+        return read
+
+    monkeypatch.setattr(served_merging, "_groups", erasing_meanwhile)
+    served_merging.merge(trained, frozen_clock + clock.MINUTE)
+    assert served.requests(trained)["user_id"].to_pylist() == ["another"]
