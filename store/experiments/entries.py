@@ -35,7 +35,7 @@ def add(workspace: Workspace, new: Sequence[Entry]) -> None:
         erased = tombstones.load(workspace.data).find(entry.user_id for entry in new)
         # Sorted, so that two writers cannot each hold a row that the other waits for.
         kept = sorted(e for e in new if e.user_id not in erased or e.entered_at > erased[e.user_id].stamp)
-        if kept:
+        if kept := [entry for entry in kept if _can_enter(entry.user_id)]:
             with database.begin() as connection:
                 connection.execute(upsert, [entry._asdict() for entry in kept])
 
@@ -53,4 +53,9 @@ def read(database: sa.Engine, experiment: str, until: int) -> pa.Table:
 def erase(workspace: Workspace, user_ids: Sequence[str]) -> None:
     """Call it once their tombstones are saved: whoever adds entries after this has read them."""
     with locks.plain(workspace.data / _LOCK), workspace.database.begin() as connection:
-        connection.execute(entries.delete().where(entries.c.user_id.in_(user_ids)))
+        connection.execute(entries.delete().where(entries.c.user_id.in_(list(filter(_can_enter, user_ids)))))
+
+
+def _can_enter(user_id: str) -> bool:
+    """PostgreSQL refuses a text with NUL, and with it every other row of the statement."""
+    return "\0" not in user_id

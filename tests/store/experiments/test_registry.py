@@ -87,3 +87,9 @@ def test_the_earliest_entry_stands_is_backed_up_and_is_erased(workspace, tmp_pat
     entries.add(workspace, [Entry("e", "ann-to-erase", "a", now)])
     assert entered(workspace) == {"'; bob": now - 9}
     assert not [path for path in workspace.root.rglob("*") if path.is_file() and b"ann-to-erase" in path.read_bytes()]
+
+
+def test_an_id_that_postgresql_cannot_hold_stops_neither_other_entries_nor_an_erasure(on_servers):
+    entries.add(on_servers, [Entry("e", user, "a", 1) for user in ("a\0b", "ann", "bob")])
+    erasure.erase(on_servers, ["a\0b", "bob"])
+    assert entries.read(on_servers.database, "e", 1)["user_id"].to_pylist() == ["ann"]
