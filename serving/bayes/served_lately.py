@@ -36,6 +36,9 @@ class ServedLately:
         plan, wanted = self._live.plan, _keys(shown)
         paths = self._files_with(shown["request_id"], now)
         for batch in served.item_batches(self._workspace, features=plan.features, paths=paths):
+            # An erasure can take a feature out of the log.
+            if not {served.FEATURE + name for name in self._kinds}.issubset(batch.column_names):
+                continue
             places = pc.index_in(wanted, _keys(batch), skip_nulls=True)
             if len(rows := np.flatnonzero(places.is_valid().to_numpy(zero_copy_only=False))):
                 found = batch.take(places.drop_null())

@@ -6,6 +6,7 @@ from copy import copy
 from unittest import mock
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from helpers import copy_of, videos
 
@@ -102,6 +103,14 @@ def test_it_outlasts_a_restart_is_made_again_from_the_event_log_and_runs_out(sto
         assert taught.factors(restarted) == expected
         taught.now += 3 * DAY
         assert taught.factors(restarted) == pytest.approx(1)
+
+
+def test_a_feature_that_an_erasure_took_out_of_the_feature_log_is_joined(story, taught):
+    for path in served.files(taught.workspace):
+        pq.write_table(pq.read_table(path).drop_columns("items.video_watches_1d"), path)
+    assert learning.rebuild(taught.workspace) == 1
+    with Recommender(taught.workspace, learn=False) as recommender:
+        assert taught.factors(recommender) == pytest.approx(story[1]["watched"], rel=0.02)
 
 
 def test_a_bot_moves_little_and_its_erasure_takes_that_back(story, taught):
