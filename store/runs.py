@@ -111,6 +111,8 @@ class Run(Spec):
     freed_bytes: int = 0
     # These are carried from run to run. No training takes samples from a day that is set aside.
     checked_through: date | None = None
+    # How many events each of the last days had when it was checked, or passed over.
+    events: dict[date, int] = {}
     set_aside: tuple[date, ...] = ()
     # The days on which the user has overruled the checks.
     skipped: tuple[date, ...] = ()

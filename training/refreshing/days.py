@@ -22,12 +22,13 @@ def start(day: date) -> int:
     return (day - _EPOCH).days * DAY
 
 
-def with_events(log: Log) -> list[date]:
-    """Those that have ended, in order."""
+def with_events(log: Log) -> dict[date, int]:
+    """Those that have ended, in order, and how many each has."""
     with duck.connect() as db:
-        query = f"""SELECT DISTINCT timestamp::DATE FROM {log.scan(db, "events", log.head())}
-                    WHERE epoch_us(timestamp) < {start(of(clock.now()))} AND user_id IS NOT NULL ORDER BY ALL"""
-        return [day for (day,) in db.execute(query).fetchall()]
+        query = f"""SELECT timestamp::DATE, count(*) FROM {log.scan(db, "events", log.head())}
+                    WHERE epoch_us(timestamp) < {start(of(clock.now()))} AND user_id IS NOT NULL
+                    GROUP BY ALL ORDER BY ALL"""
+        return dict(db.execute(query).fetchall())
 
 
 def learned_until(log: Log, model: Manifest) -> int:

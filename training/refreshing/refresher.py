@@ -88,7 +88,8 @@ class Refresher:
             if self._record.method != method or not self._record.candidate:
                 is_own = method == "rebirth" or stage == "grow"
                 source = {"source": "own" if is_own else "all"} | ({"own": alike} if is_own and alike else {})
-                options = _as_trained(old.manifest, source | {"skip_days": self._recent.rules.skip_days}, self._start)
+                skipped = {*TrainSettings.of(old.manifest.settings).samples.skip_days, *self._recent.rules.skip_days}
+                options = _as_trained(old.manifest, source | {"skip_days": sorted(skipped)}, self._start)
                 if method != "incremental":
                     self._train(options, method=method)
                 elif self._has_news(base):

@@ -24,10 +24,13 @@ logger = logging.getLogger(__name__)
 
 # At most so many days are checked by one run, and so many before a first model.
 _CHECKED_DAYS, _CHECKED_FIRST = 28, 7
+# A day is checked again once it has this many times the events that it had.
+_GROWTH = 1.1
 # A model that has learned the day up to this time of it can be judged on the rest.
 _LATEST_START = clock.DAY // 2
 # Servers still look requests up in the newest files.
 _LEFT_UNMERGED = 3 * clock.HOUR
+_REMEDY = "Mend it and run `nextwatch daily --again`, or if it is sound, `nextwatch daily --trust {}`."
 _NO_RUN = Run(started_at=0, outcome="waiting")
 
 
@@ -61,11 +64,15 @@ def daily(
     options = DailySettings.parse(workspace.settings("daily", settings), "daily.")
     with runs.alone(workspace):
         store, earlier = FeatureStore(workspace), runs.recent(workspace)
-        whole = days.with_events(workspace.log)
+        whole = dict([*days.with_events(workspace.log).items()][-_CHECKED_DAYS:])
         day, last = next(reversed(whole), None), next(iter(earlier), _NO_RUN)
         is_changed = again or not (set(trust) <= set(last.trusted) and set(skip) <= set(last.skipped))
-        if last.day == day and last.is_final and not is_changed:
-            return _with_alarm(store, options, last.model_copy(update={"is_repeat": True}))
+        is_changed |= day in _grown(last, whole)
+        # A run that only waited does not open the day again, or the next would undo a rollback.
+        done = next((run for run in earlier if run.outcome != "waiting"), last)
+        done = done if done.outcome == "promoted" else last
+        if done.day == day and done.is_final and not is_changed:
+            return _with_alarm(store, options, done.model_copy(update={"is_repeat": True}))
         record = _after(workspace, last, day, set(trust), set(skip), goes_on=not is_changed)
         runner = _Runner(store, options, record, earlier, whole, again)
         try:
@@ -78,6 +85,12 @@ def daily(
         return _with_alarm(store, options, runner.record)
 
 
+def _grown(run: Run, whole: Mapping[date, int]) -> set[date]:
+    """The days that are no longer what was checked, such as one that ended before its import came."""
+    passed = {day for day in whole if day <= (run.checked_through or date.min)} - {*run.trusted, *run.skipped}
+    return {day for day in passed if whole[day] > _GROWTH * run.events.get(day, 0)}
+
+
 def _after(workspace: Workspace, last: Run, day: date | None, trust: set[date], skip: set[date], goes_on: bool) -> Run:
     """Open the record that follows the `last`. It takes over the work of one that was cut short."""
     goes_on &= last.day == day and last.outcome in ("running", "failed")
@@ -87,6 +100,7 @@ def _after(workspace: Workspace, last: Run, day: date | None, trust: set[date], 
         checked=last.checked if goes_on else (),
         refreshes=last.refreshes if goes_on else (),
         checked_through=last.checked_through,
+        events=last.events,
         set_aside=tuple(sorted({*last.set_aside, *skip} - trust)),
         skipped=tuple(sorted({*last.skipped, *skip} - trust)),
         trusted=tuple(sorted({*last.trusted, *trust} - skip)),
@@ -95,7 +109,7 @@ def _after(workspace: Workspace, last: Run, day: date | None, trust: set[date], 
     if last.outcome == "running":
         cut_short = {"outcome": "failed", "reason": "It was cut short.", "exit_code": Exit.FAILED}
         runs.save(workspace, last.model_copy(update=cut_short))
-    elif last.outcome == "waiting":
+    elif last.outcome == "waiting" and not last.checked:
         runs.delete(workspace, last)
     return record
 
@@ -107,7 +121,7 @@ class _Runner:
         options: DailySettings,
         record: Run,
         earlier: list[Run],
-        whole: list[date],
+        whole: dict[date, int],
         again: bool,
     ) -> None:
         self._store, self._workspace, self._options, self.record = store, store.workspace, options, record
@@ -126,8 +140,9 @@ class _Runner:
         refreshes, learned = self._plan()
         starts = [max(until, days.start(day)) for until in learned]
         if all(r.old and start > days.start(day) + _LATEST_START for r, start in zip(refreshes, starts, strict=True)):
+            self._check(first=date.max)
             reason = f"What is served has learned from {day} already. The next whole day can judge a new model."
-            return self.note(outcome="waiting", reason=reason)
+            return self._conclude("waiting", [reason])
 
         first = days.of(min(learned)) if min(learned) > clock.BEGINNING else day - (_CHECKED_FIRST - 1) * days.ONE
         first = max(first, day - (_CHECKED_DAYS - 1) * days.ONE)
@@ -161,29 +176,34 @@ class _Runner:
         return refreshes, [days.learned_until(log, known[r.old]) if r.old else clock.BEGINNING for r in refreshes]
 
     def _check(self, first: date) -> None:
+        """The new days from the `first` on, and any earlier one whose check no longer holds."""
         record, through = self.record, self.record.checked_through or date.min
         due = {day for day in self._whole if day >= first and (day > through or (self._again and day == record.day))}
-        due |= set(self._whole[-_CHECKED_DAYS:]).intersection(record.set_aside) if self._again else set()
+        due |= _grown(record, self._whole) | (self._whole.keys() & record.set_aside if self._again else set())
+        self.note(events={day: record.events.get(day, 0 if day in due else n) for day, n in self._whole.items()})
         for day in sorted(due - {*record.trusted, *record.skipped}):
             logger.info("Checking %s", day)
             checked = screen(self._workspace, day, self.record.set_aside)
             set_aside = set(self.record.set_aside) - {day} | ({day} if checked.is_set_aside else set())
             through = max(through, day)
             self.note(
-                checked=(*self.record.checked, checked), set_aside=tuple(sorted(set_aside)), checked_through=through
+                checked=(*self.record.checked, checked),
+                set_aside=tuple(sorted(set_aside)),
+                checked_through=through,
+                events=self.record.events | {day: self._whole[day]},
             )
 
     def _refusal(self) -> str:
         if self.record.audit and (mismatches := self.record.audit["mismatches"]):
             return f"The audit found {mismatches:,} mismatches. `nextwatch audit` names them."
-        return (
-            self._bad_days() or f"{self.record.day} is set aside." if self.record.day in self.record.set_aside else ""
-        )
+        if (day := self.record.day) not in self.record.set_aside:
+            return ""
+        return self._bad_days() or f"{day} is set aside. {_REMEDY.format(day)}"
 
     def _bad_days(self) -> str:
         return " ".join(
             f"{one.day} is set aside for {', '.join(f.check for f in one.findings if f.severity == 'problem')}. "
-            f"Mend it and run `nextwatch daily --again`, or if it is sound, `nextwatch daily --trust {one.day}`."
+            + _REMEDY.format(one.day)
             for one in self.record.checked
             if one.is_set_aside
         )
@@ -210,9 +230,11 @@ class _Runner:
                 except NextwatchError as error:
                     end(place, outcome="failed", reason=f"{refresh.old or 'The first model'}: {error}")
         outcome = next(name for name in ("failed", "promoted", "kept") if any(r.outcome == name for r in refreshes))
+        self._conclude(outcome, [refresh.reason for refresh in refreshes])
+
+    def _conclude(self, outcome: str, reasons: list[str]) -> None:
         code = Exit.FAILED if outcome == "failed" else Exit.DATA if self._bad_days() else Exit.OK
-        reason = " ".join(filter(None, [*(refresh.reason for refresh in refreshes), self._bad_days()]))
-        self.note(outcome=outcome, reason=reason, exit_code=code)
+        self.note(outcome=outcome, reason=" ".join(filter(None, [*reasons, self._bad_days()])), exit_code=code)
 
     @contextmanager
     def _step(self, name: str) -> Iterator[None]:

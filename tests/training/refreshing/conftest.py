@@ -23,8 +23,11 @@ class World:
     def pass_day(self, spoil=lambda events: events):
         """Returns the day, whose events are imported at its end."""
         day = self.run.advance(self.run.now + DAY)
-        import_rows(self.workspace, "events", spoil(day.events), _IN_SECONDS)
+        self.send(spoil(day.events))
         return days.of(self.run.now - 1)
+
+    def send(self, events):
+        import_rows(self.workspace, "events", events, _IN_SECONDS)
 
     def daily(self, settings=None, audit=serving.audit, **options):
         return training.daily(self.workspace, settings, audit=audit, **options)

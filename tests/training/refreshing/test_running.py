@@ -15,7 +15,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.experiments.design import Arm
 from nextwatch.store.experiments.registry import ExperimentRegistry
 from nextwatch.store.feature_store import FeatureStore
-from nextwatch.store.runs import Exit
+from nextwatch.store.runs import CheckedDay, Exit
 from nextwatch.training import pipeline
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.refreshing import days
@@ -103,6 +103,38 @@ def test_a_corrupted_day_is_refused_and_left_out_of_later_training_until_it_is_t
     assert {bad, good} & learned_days() == {bad}
 
 
+def test_a_day_that_ended_before_most_of_it_was_imported_is_checked_again(world):
+    late = []
+
+    def first_hours(events):
+        late.append(events.slice(len(events) // 3))
+        return events.slice(0, len(events) // 3)
+
+    day = world.pass_day(first_hours)
+    assert world.daily({"catch_up": False}).set_aside == ()
+    world.send(in_milliseconds(late[0]))
+    assert [(run.outcome, run.set_aside, run.is_repeat) for run in (world.daily(), world.daily())] == [
+        ("refused", (day,), False),
+        ("refused", (day,), True),
+    ]
+
+
+def test_again_checks_a_repaired_day_after_a_promotion_and_a_later_rollback_stands(world, monkeypatch):
+    def screen(workspace, day, set_aside):
+        return CheckedDay(day=day, findings=(), is_set_aside=day in bad)
+
+    monkeypatch.setattr("nextwatch.training.refreshing.running.screen", screen)
+    bad = (world.pass_day(),)
+    world.pass_day()
+    assert (world.daily().set_aside, world.models.live_id()) == (bad, "m3")
+    assert world.daily(again=True).exit_code == Exit.DATA
+    bad = ()
+    run = world.daily(again=True)
+    assert (run.outcome, run.exit_code, runs.set_aside(world.workspace)) == ("waiting", Exit.OK, ())
+    world.models.rollback()
+    assert (world.daily().is_repeat, world.models.live_id()) == (True, "m1")
+
+
 def test_a_mismatch_in_the_audit_stops_the_run(world, unchecked):
     world.pass_day()
     run = world.daily(audit=lambda workspace, since: SimpleNamespace(requests=1, values=9, mismatches=2))
@@ -129,7 +161,7 @@ def test_a_worse_candidate_is_kept_out_and_pruned_but_the_users_models_stay(worl
 
 def test_each_arm_is_refreshed_as_itself_whatever_becomes_of_another(world, unchecked, monkeypatch):
     alone = {"retriever.name": "popular", "ranker.name": "none"}
-    training.train(world.workspace, alone | {"retriever.half_life": 0.2})
+    training.train(world.workspace, alone | {"retriever.half_life": 0.2, "samples.skip_days": ["2024-10-05"]})
     experiments = ExperimentRegistry(world.workspace)
     experiments.start("x", [Arm(name="a"), Arm(name="b", model="m2"), Arm(name="theirs", model="own")])
     world.pass_day()
@@ -146,6 +178,7 @@ def test_each_arm_is_refreshed_as_itself_whatever_becomes_of_another(world, unch
     assert world.daily({"catch_up": False}).exit_code == Exit.OK
     assert [arm.model for arm in experiments.running().arms] == ["m4", "m3", "own"] and world.models.live_id() == "m4"
     assert [world.models.manifest(model).settings["retriever"]["half_life"] for model in ("m4", "m3")] == [0.1, 0.2]
+    assert world.models.manifest("m3").settings["samples"]["skip_days"] == ["2024-10-05"]
 
 
 def test_with_no_live_model_it_trains_the_first(world, unchecked):
