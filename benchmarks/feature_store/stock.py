@@ -6,11 +6,10 @@ checks for older rows, so they are less durable than the writes they are compare
 """
 
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 import stock_features
-from feast import FeatureStore, RepoConfig
+from harness import stock_feast
 from side import Side, read
 
 
@@ -19,17 +18,7 @@ class Stock(Side):
         self.store.apply(stock_features.EVERYTHING)
 
     def open(self):
-        redis = {"type": "redis", "connection_string": f"127.0.0.1:{self.redis_port}", "skip_dedup": True}
-        config = RepoConfig(
-            project="stock",
-            provider="local",
-            repo_path=Path.cwd(),
-            registry={"path": "registry.db", "cache_ttl_seconds": 0},
-            offline_store={"type": "duckdb"},
-            online_store=redis if self.redis_port else {"type": "sqlite", "path": "online.db"},
-            entity_key_serialization_version=3,
-        )
-        return FeatureStore(config=config)
+        return stock_feast.open_store(self.redis_port)
 
     @cached_property
     def channel_of(self):

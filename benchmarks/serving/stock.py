@@ -19,8 +19,7 @@ import stock_features
 import torch
 import uvicorn
 from fastapi import FastAPI
-from feast import FeatureStore, RepoConfig
-from harness import timing
+from harness import stock_feast, timing
 from harness.works import Works
 from protocol import CANDIDATES, K, peer_requests
 from pydantic import BaseModel
@@ -110,16 +109,7 @@ class Stock(Works):
 
     @cached_property
     def store(self):
-        config = RepoConfig(
-            project="stock",
-            provider="local",
-            repo_path=Path.cwd(),
-            registry={"path": "registry.db", "cache_ttl_seconds": 0},
-            offline_store={"type": "duckdb"},
-            online_store={"type": "redis", "connection_string": f"127.0.0.1:{self.redis_port}", "skip_dedup": True},
-            entity_key_serialization_version=3,
-        )
-        return FeatureStore(config=config)
+        return stock_feast.open_store(self.redis_port)
 
     def load(self):
         self.store.apply(stock_features.EVERYTHING)
