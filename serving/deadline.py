@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic, perf_counter
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.online.snapshot import Snapshot
@@ -66,76 +68,122 @@ class Deadline:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_THREADS, "attempt")
-        self._stuck: dict[Future[Any], str] = {}
-        self._slow_at: dict[str, float] = {}
-        self._failed_at: dict[str, float] = {}
-        self._slow_again_at: dict[str, float] = {}
+        self._health = _Health()
 
     def run(self, work: Callable[[Attempt], Result], seconds: float) -> Result:
-        end, failed, slow = monotonic() + seconds, set[str](), set[str]()
-        running: dict[Future[Result], Attempt] = {}
-        ended: SimpleQueue[Future[Result]] = SimpleQueue()
-        tried, is_patient = None, False
+        end, race = monotonic() + seconds, _Race(partial(self._threads.submit, work), self._health)
         try:
             while True:
-                broken, late = _lately(self._failed_at) | failed, self._slow() | slow
-                spared = late - broken - _STORES
-                if (without := broken | (late - spared if is_patient else late)) != tried:
-                    attempt, tried = Attempt(without, spared & without), without
-                    running[latest := self._threads.submit(work, attempt)] = attempt
-                    latest.add_done_callback(ended.put)
-                began = monotonic()
-                try:
-                    future = ended.get(timeout=(patience := max((end - began) / 2, seconds / 8)))
-                except Empty:
-                    # If this thread overslept, the whole process stood still, which is no part's fault.
-                    if (part := attempt.part) and monotonic() < began + patience + _PAUSE_SECONDS:
-                        slow.add(part)
-                        self._note_stuck(latest, part)
-                    continue
-                if (error := future.exception()) is None:
-                    return future.result()
-                if isinstance(error, TooFewError):
-                    is_patient, tried = True, None if future is latest else tried
-                elif (part := running[future].part) and _is_a_fault(error):
-                    failed.add(part)
-                    self._note_failure(part, error)
-                else:
-                    raise error
+                race.start_unless_tried()
+                if ended := race.wait(max((end - monotonic()) / 2, seconds / 8)):
+                    if (error := ended.exception()) is None:
+                        return ended.result()
+                    race.learn_or_raise(ended, error)
         finally:
-            for attempt in running.values():
-                attempt.is_abandoned = True
+            race.abandon()
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
-    def _slow(self) -> frozenset[str]:
-        return _lately(self._slow_again_at).union(self._stuck.copy().values())
 
-    def _note_stuck(self, future: Future[Any], part: str) -> None:
-        is_again = monotonic() < self._slow_at.get(part, -_AGAIN_SECONDS) + _AGAIN_SECONDS
+class _Race(Generic[Result]):
+    """One request's attempts. A part that has let this request down stays out of it, however it is doing since."""
+
+    def __init__(self, submit: Callable[[Attempt], Future[Result]], health: "_Health") -> None:
+        self._submit, self._health = submit, health
+        self._attempts: dict[Future[Result], Attempt] = {}
+        self._ended: SimpleQueue[Future[Result]] = SimpleQueue()
+        self._failed, self._slow = set[str](), set[str]()
+        # What the latest attempt does without, for as long as that attempt may answer.
+        self._tried: frozenset[str] | None = None
+        self._waits_for_sources = False
+
+    def start_unless_tried(self) -> None:
+        """An attempt without the parts that are out now."""
+        failed, slow = self._health.failed() | self._failed, self._health.slow() | self._slow
+        could_wait_for = slow - failed - _STORES
+        without = failed | (slow - could_wait_for if self._waits_for_sources else slow)
+        if without != self._tried:
+            attempt, self._tried = Attempt(without, could_wait_for & without), without
+            self._latest = self._submit(attempt)
+            self._attempts[self._latest] = attempt
+            self._latest.add_done_callback(self._ended.put)
+
+    def wait(self, seconds: float) -> Future[Result] | None:
+        """The next attempt to end. If none does, the part that the latest is in counts as slow."""
+        began = monotonic()
+        with suppress(Empty):
+            return self._ended.get(timeout=seconds)
+        # If this thread overslept, the whole process stood still, which is no part's fault.
+        if (part := self._attempts[self._latest].part) and monotonic() < began + seconds + _PAUSE_SECONDS:
+            self._slow.add(part)
+            self._health.note_stuck(self._latest, part)
+        return None
+
+    def learn_or_raise(self, ended: Future[Result], error: BaseException) -> None:
+        if isinstance(error, TooFewError):
+            self._waits_for_sources = True
+            if ended is self._latest:
+                self._tried = None
+        elif (part := self._attempts[ended].part) and _is_a_fault(error):
+            self._failed.add(part)
+            self._health.note_failure(part, error)
+        else:
+            raise error
+
+    def abandon(self) -> None:
+        for attempt in self._attempts.values():
+            attempt.is_abandoned = True
+
+
+class _Health:
+    """Which parts every request leaves out. Any thread may ask it, or tell it."""
+
+    def __init__(self) -> None:
+        self._stuck: dict[Future[Any], str] = {}
+        self._failed, self._slow_again = _Lately(_REST_SECONDS), _Lately(_REST_SECONDS)
+        self._was_slow = _Lately(_AGAIN_SECONDS)
+
+    def failed(self) -> frozenset[str]:
+        return self._failed.parts()
+
+    def slow(self) -> frozenset[str]:
+        return self._slow_again.parts().union(self._stuck.copy().values())
+
+    def note_stuck(self, future: Future[Any], part: str) -> None:
+        is_again = part in self._was_slow.parts()
 
         def release(future: Future[Any]) -> None:
-            self._slow_at[part] = monotonic()
+            self._was_slow.add(part)
             if _is_a_fault(future.exception()):
-                self._failed_at[part] = monotonic()
+                self._failed.add(part)
             elif is_again:
-                self._slow_again_at[part] = monotonic()
+                self._slow_again.add(part)
             self._stuck.pop(future, None)
 
-        if part not in self._slow():
+        if part not in self.slow():
             logger.warning("Answering without %s, which is slow", part)
         self._stuck[future] = part
         future.add_done_callback(release)
 
-    def _note_failure(self, part: str, error: BaseException) -> None:
-        if part not in _lately(self._failed_at):
+    def note_failure(self, part: str, error: BaseException) -> None:
+        if part not in self.failed():
             logger.warning("Answering without %s, which failed", part, exc_info=error)
-        self._failed_at[part] = monotonic()
+        self._failed.add(part)
 
 
-def _lately(times: dict[str, float]) -> frozenset[str]:
-    return frozenset(part for part, at in times.copy().items() if at > monotonic() - _REST_SECONDS)
+class _Lately:
+    """A set that forgets each part so many seconds after it was last added."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._until: dict[str, float] = {}
+
+    def add(self, part: str) -> None:
+        self._until[part] = monotonic() + self._seconds
+
+    def parts(self) -> frozenset[str]:
+        return frozenset(part for part, until in self._until.copy().items() if monotonic() < until)
 
 
 def _is_a_fault(error: BaseException | None) -> bool:
