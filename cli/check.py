@@ -19,7 +19,7 @@ _DRIFTS_SHOWN = 5
 def check(
     context: typer.Context,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Start with this day, in UTC.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")] = None,
+    until: options.Until = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a problem.")] = False,
     json: options.Json = False,
 ) -> None:

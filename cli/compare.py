@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nextwatch.cli import models, options, output
+from nextwatch.cli import options, output
 
 if TYPE_CHECKING:
     from nextwatch.store.models.cards import Comparison, Entry, Figure
@@ -36,17 +36,17 @@ def compare(
     by: Annotated[str | None, typer.Option(metavar="MEASURE", help="What is plotted, and decides the best.")] = None,
     budget_ms: Annotated[float | None, typer.Option(metavar="MS", help="The latency allowed to the best.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Instead of the workspace's compare.png.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")] = None,
-    set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="As for `train`.")] = None,
+    until: options.Until = None,
+    set_: options.TrainSettings = None,
     json: options.Json = False,
 ) -> None:
     """Train rankers on one split, and show their fit beside their cost. No model is registered."""
-    workspace, end, train = options.workspace(context), options.moment("--until", until), models.assigned(set_)
+    workspace, end, train = options.workspace(context), options.moment("--until", until), options.settings(set_)
     varied: dict[str, list[Any]] = {}
     for pair in vary or ():
-        for key, value in models.assigned([pair], "--vary").items():
+        for key, value in options.settings([pair], "--vary").items():
             varied.setdefault(key.removeprefix("ranker."), []).append(value)
-    choosing = {name: value for name, value in (("by", by), ("budget_ms", budget_ms)) if value is not None}
+    choosing = options.given(by=by, budget_ms=budget_ms)
     changes = {"without": without or (), "depths": _items(depth), "objectives": _items(objective), "vary": varied}
     plot = plot or workspace.root / "compare.png"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nextwatch.cli import models, options, output
+from nextwatch.cli import options, output
 from nextwatch.store import clock
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def daily(
     trusted, skipped = ([day.date() for day in days or ()] for days in (trust, skip))
     try:
         run = training.daily(
-            workspace, models.assigned(set_), audit=serving.audit, again=again, trust=trusted, skip=skipped
+            workspace, options.settings(set_), audit=serving.audit, again=again, trust=trusted, skip=skipped
         )
     except runs.Busy as error:
         output.fail(error, as_json=json)
@@ -107,5 +107,5 @@ def _show_gaps(title: str, old: str | None, new: str | None, gaps: tuple[Gap, ..
 def _show_history(recent: list[Run], json: bool) -> None:
     if json:
         return output.as_json({"runs": [run.model_dump(mode="json") for run in recent]})
-    rows = ([clock.to_iso(r.started_at // clock.SECOND * clock.SECOND), r.day, r.outcome, r.reason] for r in recent)
+    rows = ([clock.to_iso_seconds(r.started_at), r.day, r.outcome, r.reason] for r in recent)
     return output.table("Daily runs, newest first", ["started_at", "day", "outcome", ""], rows)

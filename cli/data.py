@@ -60,7 +60,7 @@ def imports(context: typer.Context, json: options.Json = False) -> None:
     rows = [
         {
             "import": row.position,
-            "at": clock.to_iso(row.committed_at // clock.SECOND * clock.SECOND),
+            "at": clock.to_iso_seconds(row.committed_at),
             "table": row.table_name,
             "rows": row.rows,
             "from": row.origin,

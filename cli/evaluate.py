@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from nextwatch.cli import models, options, output
+from nextwatch.cli import options, output
 
 if TYPE_CHECKING:
     from nextwatch.training.evaluation import Evaluation
     from nextwatch.training.metrics import Estimate
-
-Model = Annotated[str | None, typer.Option(metavar="ID", help="Instead of the live one.")]
 
 _SLICES = {
     "all": "All videos",
@@ -31,19 +29,19 @@ def evaluate(
         typer.Option(help="Each user's last watch, by training again without it; or what came after the model."),
     ] = None,
     k: Annotated[int | None, typer.Option("-k", metavar="N", help="How many videos a list has.")] = None,
-    model: Model = None,
-    set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="As for `train`.")] = None,
+    model: options.Model = None,
+    set_: options.TrainSettings = None,
     candidates: Annotated[int | None, typer.Option(metavar="N", help="How many the ranker reorders.")] = None,
     watches: Annotated[int | None, typer.Option(metavar="N", help="Judge at most this many.")] = None,
     json: options.Json = False,
 ) -> None:
     """Recall, NDCG and MAP over the whole catalogue, on watches that the model did not learn from."""
-    workspace, train = options.workspace(context), models.assigned(set_)
-    given = {"on": on, "k": k, "candidates": candidates, "watches": watches}
+    workspace, train = options.workspace(context), options.settings(set_)
+    given = options.given(on=on, k=k, candidates=candidates, watches=watches)
 
     from nextwatch import training
 
-    result = training.evaluate(workspace, model, train=train, **{n: v for n, v in given.items() if v is not None})
+    result = training.evaluate(workspace, model, train=train, **given)
     return output.as_json(asdict(result)) if json else _show(result)
 
 
@@ -68,8 +66,8 @@ def _cell(estimate: Estimate | None) -> str:
 def vectors(
     context: typer.Context,
     of: Annotated[Literal["videos", "users"], typer.Argument(metavar="videos|users")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file.")],
-    model: Model = None,
+    out: Annotated[Path, options.OUT],
+    model: options.Model = None,
     json: options.Json = False,
 ) -> None:
     """Export the retriever's vectors. A user's times a video's is the video's retrieval score."""
@@ -78,7 +76,4 @@ def vectors(
 
     export.check(out)
     table = (video_vectors if of == "videos" else user_vectors)(options.workspace(context), model)
-    export.write(table, out)
-    if json:
-        return output.as_json({"rows": len(table), "out": out})
-    return output.say(f"Wrote {len(table):,} rows to {out}.")
+    export.deliver(table, out, json)

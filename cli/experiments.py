@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nextwatch.cli import options, output
-from nextwatch.cli.models import assigned
 from nextwatch.store import clock
 from nextwatch.store.errors import NextwatchError
 
@@ -107,7 +106,7 @@ def _arms(given: list[str], settings: Pairs, weights: Pairs) -> list[Arm]:
             raise NextwatchError(f"There is no arm '{name}'. Write {usage}, with one of {', '.join(arms)}.")
         return arms[name]
 
-    for path, value in assigned(settings).items():
+    for path, value in options.settings(settings).items():
         name, _, key = path.partition(".")
         if not key:
             raise NextwatchError(f"--set {path} needs an arm and a setting, as in --set new.candidates=300.")
@@ -129,7 +128,7 @@ def _summary(experiment: Experiment) -> dict[str, Any]:
 
 
 def _time(micros: int | None) -> str | None:
-    return None if micros is None else clock.to_iso(micros // clock.SECOND * clock.SECOND)
+    return None if micros is None else clock.to_iso_seconds(micros)
 
 
 def _settings(arm: Arm) -> str:

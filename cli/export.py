@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nextwatch.cli import output
 from nextwatch.store import duck, files
 from nextwatch.store.errors import NextwatchError
 
@@ -16,6 +17,14 @@ _FORMULA = r"^([=@\t\r]|[+-].*[^\w.,\- ])"
 def check(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise NextwatchError(f"--out {path} must end in one of {', '.join(_FORMATS)}.")
+
+
+def deliver(table: pa.Table, path: Path, json: bool, **more: int) -> None:
+    """Write it, and say so. `more` is for the JSON."""
+    write(table, path)
+    if json:
+        return output.as_json(more | {"rows": len(table), "out": path})
+    return output.say(f"Wrote {len(table):,} rows to {path}.")
 
 
 def write(table: pa.Table, path: Path) -> None:

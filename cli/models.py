@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import tomllib
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,7 +24,7 @@ def train(
     context: typer.Context,
     retriever: Annotated[str | None, typer.Option(metavar="NAME", help="youtube, two_tower or popular.")] = None,
     ranker: Annotated[str | None, typer.Option(metavar="NAME", help="Such as dcn, auto or none.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")] = None,
+    until: options.Until = None,
     set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting.")] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Replace the live model.")] = False,
     engine: options.Engine = None,
@@ -33,7 +32,7 @@ def train(
 ) -> None:
     """Fit, evaluate and register a model. The first one goes live."""
     workspace, end = options.workspace(context, engine), options.moment("--until", until)
-    settings = assigned(set_)
+    settings = options.settings(set_)
     settings |= {key: name for key, name in (("retriever.name", retriever), ("ranker.name", ranker)) if name}
 
     from nextwatch import training
@@ -114,11 +113,6 @@ def retire(context: typer.Context, json: options.Json = False) -> None:
     return output.as_json({"model": None}) if json else output.say("No model is live.")
 
 
-def assigned(pairs: list[str] | None, option: str = "--set") -> dict[str, Any]:
-    """The settings that `--set` gives."""
-    return {key: _value(text) for key, text in options.assignments(option, pairs).items()}
-
-
 def _mention_experiment(context: typer.Context) -> None:
     from nextwatch.store.experiments import design
 
@@ -136,7 +130,7 @@ def _summary(manifest: Manifest, live: str | None) -> dict[str, Any]:
     return {
         "model": manifest.id,
         "live": manifest.id == live,
-        "created_at": clock.to_iso(manifest.created_at // clock.SECOND * clock.SECOND),
+        "created_at": clock.to_iso_seconds(manifest.created_at),
         "retriever": manifest.retriever.name,
         "ranker": manifest.ranker.name if manifest.ranker else "none",
         "fit_version": manifest.fit_version,
@@ -162,11 +156,3 @@ def _measures(manifest: Manifest) -> None:
         arms = f"--arm all={manifest.id} --arm own={manifest.rival}"
         output.paragraph(f"{manifest.rival} learned from your own data alone. To compare them:")
         output.say(f"  nextwatch experiment start source {arms}")
-
-
-def _value(text: str) -> Any:
-    """As TOML reads it, so that `false` and `[64, 32]` keep their types; else the text itself."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text

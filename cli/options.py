@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tomllib
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,6 +22,10 @@ Maps = Annotated[
 ]
 Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="For times without a zone; else UTC.")]
 DateOrder = Annotated[str | None, typer.Option(metavar="day-first|month-first", help="For 03/04/2024.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known before.")]
+Model = Annotated[str | None, typer.Option(metavar="ID", help="Instead of the live one.")]
+TrainSettings = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="As for `train`.")]
+OUT = typer.Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file.")
 Engine = Annotated[str | None, typer.Option(metavar="local|ray", help="Instead of the one in the settings.")]
 
 
@@ -33,8 +38,12 @@ def workspace(context: typer.Context, engine: Engine = None) -> Workspace:
 def reading(format: Format, maps: Maps, timezone: Timezone, date_order: DateOrder) -> ImportOptions:
     from nextwatch.store.ingest import ImportOptions
 
-    given = {"format": format, "mapping": maps, "timezone": timezone, "date_order": date_order}
-    return ImportOptions.parse({name: value for name, value in given.items() if value is not None})
+    return ImportOptions.parse(given(format=format, mapping=maps, timezone=timezone, date_order=date_order))
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Without those that were left out, so that their defaults hold."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def assignments(option: str, pairs: list[str] | None) -> dict[str, Any]:
@@ -42,6 +51,10 @@ def assignments(option: str, pairs: list[str] | None) -> dict[str, Any]:
         if "=" not in pair:
             raise NextwatchError(f"{option} {pair} has no value. Write it as {option} KEY=VALUE.")
     return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def settings(pairs: list[str] | None, option: str = "--set") -> dict[str, Any]:
+    return {key: _value(text) for key, text in assignments(option, pairs).items()}
 
 
 def moment(option: str, text: str | None) -> datetime | None:
@@ -58,3 +71,11 @@ def moment(option: str, text: str | None) -> datetime | None:
     except NextwatchError:
         pass
     raise NextwatchError(f"{option} {text} is not a time. Write it like 2024-03-04 or 2024-03-04T08:00+08:00.")
+
+
+def _value(text: str) -> Any:
+    """As TOML reads it, so that `false` and `[64, 32]` keep their types; else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_OUT = typer.Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file.")
+_USERS_TOGETHER = 5000
 
 
 def recommend(
@@ -28,7 +28,7 @@ def recommend(
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many videos.")] = 10,
     explain: Annotated[bool, typer.Option("--explain", help="Show the funnel, and each video's features.")] = False,
     all_: Annotated[bool, typer.Option("--all", help="For every user, into --out.")] = False,
-    out: Annotated[Path | None, _OUT] = None,
+    out: Annotated[Path | None, options.OUT] = None,
     like: Annotated[str | None, typer.Option("--related", metavar="VIDEO", help="Videos like this one.")] = None,
     filters: Annotated[str | None, typer.Option(metavar="JSON", help='Such as {"language": "en"}.')] = None,
     given: Annotated[list[str] | None, typer.Option("--context", metavar="KEY=VALUE", help="Such as surface.")] = None,
@@ -45,8 +45,7 @@ def recommend(
     except ValueError as error:
         raise NextwatchError(f'--filters is not JSON ({error}). Write it like {{"language": "en"}}.') from error
     if out:
-        result = _recommend_all(workspace, k, request, out)
-        return output.as_json(result) if json else output.say(f"Wrote {result['rows']:,} rows to {out}.")
+        return _recommend_all(workspace, k, request, out, json)
 
     from nextwatch.serving import Recommender
 
@@ -59,7 +58,7 @@ def recommend(
     return output.as_json(answer.to_dict()) if json else show_recommendation(workspace, title, answer, explain)
 
 
-def _recommend_all(workspace: Workspace, k: int, request: dict[str, Any], out: Path) -> dict[str, Any]:
+def _recommend_all(workspace: Workspace, k: int, request: dict[str, Any], out: Path, json: bool) -> None:
     import pyarrow as pa
 
     from nextwatch.cli import export
@@ -67,26 +66,22 @@ def _recommend_all(workspace: Workspace, k: int, request: dict[str, Any], out: P
     from nextwatch.store import census
 
     export.check(out)
-    names = ["user_id", "video_id", "rank", "score", "expected_watch_seconds"]
-    schema = pa.schema(zip(names, [pa.string(), pa.string(), pa.int64(), pa.float64(), pa.float64()], strict=True))
-    users, pieces = census.user_ids(workspace), [schema.empty_table()]
+    text, number = pa.string(), pa.float64()
+    row = pa.struct(
+        {"user_id": text, "video_id": text, "rank": pa.int64(), "score": number, "expected_watch_seconds": number}
+    )
+    users, pieces = census.user_ids(workspace), [pa.schema(row).empty_table()]
     with Recommender(workspace) as recommender:
-        for start in range(0, len(users), 5000):
+        for start in range(0, len(users), _USERS_TOGETHER):
+            some = users[start : start + _USERS_TOGETHER]
             rows = [
-                dict(
-                    zip(
-                        names,
-                        (user, item.video_id, rank, item.score, item.expected_watch_seconds),
-                        strict=True,
-                    )
-                )
-                for user in users[start : start + 5000]
+                (user, item.video_id, rank, item.score, item.expected_watch_seconds)
+                for user in some
                 for rank, item in enumerate(recommender.recommend(user, k, **request).items, 1)
             ]
-            pieces.append(pa.Table.from_pylist(rows, schema))
-            logger.info("Done %s of %s users", f"{min(start + 5000, len(users)):,}", f"{len(users):,}")
-    export.write(pa.concat_tables(pieces), out)
-    return {"users": len(users), "rows": sum(map(len, pieces)), "out": out}
+            pieces.append(pa.Table.from_struct_array(pa.array(rows, row)))
+            logger.info("Done %s of %s users", f"{start + len(some):,}", f"{len(users):,}")
+    export.deliver(pa.concat_tables(pieces), out, json, users=len(users))
 
 
 def show_recommendation(workspace: Workspace, title: str, answer: Recommendation, explain: bool) -> None:
@@ -112,12 +107,12 @@ def show_recommendation(workspace: Workspace, title: str, answer: Recommendation
 def score(
     context: typer.Context,
     file: Annotated[str, typer.Argument(metavar="FILE", help="With user_id, video_id and timestamp.")],
-    out: Annotated[Path, _OUT],
+    out: Annotated[Path, options.OUT],
     format: options.Format = None,
     maps: options.Maps = None,
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
-    model: Annotated[str | None, typer.Option(metavar="ID", help="Instead of the live one.")] = None,
+    model: options.Model = None,
     engine: options.Engine = None,
     json: options.Json = False,
 ) -> None:
@@ -128,10 +123,7 @@ def score(
     export.check(out)
     reading = options.reading(format, maps, timezone, date_order)
     scored = serving.score(options.workspace(context, engine), file, reading, model)
-    export.write(scored, out)
-    if json:
-        return output.as_json({"rows": len(scored), "out": out})
-    return output.say(f"Wrote {len(scored):,} rows to {out}.")
+    export.deliver(scored, out, json)
 
 
 def audit(

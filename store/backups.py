@@ -52,7 +52,7 @@ def back_up(workspace: Workspace, destination: Path) -> Backup:
         erasure.finish(workspace)
         # Listed before the database is read, so that it has every commit that their requests saw.
         others = [path for name in ("feature_repo", "rejected", "data") for path in _walk(workspace.root, name)]
-        now = clock.to_iso(clock.now() // clock.SECOND * clock.SECOND)
+        now = clock.to_iso_seconds(clock.now())
         position, segments = _copy_database(workspace.database, draft / _DATABASE)
         checksums = {_DATABASE: _checksum(draft / _DATABASE)}
         for name in [SETTINGS_FILE, *(f"data/log/{segment}" for segment in segments)]:

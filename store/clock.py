@@ -43,3 +43,7 @@ def to_datetime(micros: int) -> datetime:
 
 def to_iso(micros: int) -> str:
     return to_datetime(micros).isoformat().replace("+00:00", "Z")
+
+
+def to_iso_seconds(micros: int) -> str:
+    return to_iso(micros // SECOND * SECOND)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from nextwatch.store import duck, files, metadata
-from nextwatch.store.errors import NextwatchError
+from nextwatch.store.errors import NextwatchError, lacking_extra
 from nextwatch.store.features.definitions import digest
 from nextwatch.store.online.embedded import open_embedded
 from nextwatch.store.online.kv import KeyValues
@@ -56,7 +56,7 @@ class StoreSettings(Settings):
             url = sa.make_url(self.database).set(drivername="postgresql+psycopg") if self.database else _sqlite(data)
             database = metadata.connect(url)
         except ImportError as error:
-            raise _lacking("postgres") from error
+            raise lacking_extra("`[store]`", "postgres") from error
         if not (metadata.is_current(database) and _belong_together(database, data)):
             with lock:
                 metadata.migrate(database)
@@ -84,7 +84,7 @@ class StoreSettings(Settings):
         try:
             from nextwatch.store.online.remote import Redis
         except ImportError as error:
-            raise _lacking("redis") from error
+            raise lacking_extra("`[store]`", "redis") from error
         # A copy of a workspace has its own SQLite database, so it must not share the state.
         name = f"nextwatch:{digest([workspace_id, None if self.database else str(data)])}"
         return Redis(self.online, name, self.online_timeout_seconds)
@@ -128,7 +128,3 @@ def _adopt(database: sa.Engine, data: Path) -> None:
     with files.atomic(data / "id") as draft:
         draft.write_text(uuid.uuid4().hex)
         metadata.set_fact(database, "workspace_id", draft.read_text())
-
-
-def _lacking(extra: str) -> NextwatchError:
-    return NextwatchError(f"`[store]` needs the {extra} extra. In the checkout, run: pip install '.[{extra}]'")

@@ -93,4 +93,4 @@ def _digest(secret: str) -> str:
 
 
 def _now() -> str:
-    return clock.to_iso(clock.now() // clock.SECOND * clock.SECOND)
+    return clock.to_iso_seconds(clock.now())
