@@ -10,8 +10,8 @@ from nextwatch.store.models.bundle import Bundle, Manifest, Metrics
 from nextwatch.store.models.cards import Card
 from nextwatch.store.models.index import build_index
 from nextwatch.store.models.stages import Ranker, Retriever
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.dataset import Dataset
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.samples import Samples
 
 _INDEX_QUERIES = 5000

@@ -16,6 +16,7 @@ from nextwatch.store.workspace import Workspace
 from nextwatch.training import evaluation
 from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.cards import card_of
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.comparison.auto import AUTO
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.periods import Periods
@@ -25,7 +26,6 @@ from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import recalibrated
 from nextwatch.training.retrievers import RETRIEVERS
 from nextwatch.training.retrievers.base import Trained
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.retrievers.popular import Popular
 from nextwatch.training.samples import CLICKED
 from nextwatch.training.second_stage import SecondStage

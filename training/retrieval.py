@@ -10,11 +10,11 @@ from nextwatch.store.clock import BEGINNING
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.stages import Retriever
 from nextwatch.training import cluster
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.cold_start import with_content
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.fitting import describe_inputs
 from nextwatch.training.retrievers.base import RetrievalTask, RetrieverModel, Trained
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.samples import Samples
 
 _UPLOADED = "published_at"

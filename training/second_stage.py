@@ -8,6 +8,7 @@ from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.cards import Card
 from nextwatch.store.models.stages import Ranker
 from nextwatch.training.cards import card_of
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.comparison.auto import Auto
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.rankers import RankerModel
@@ -17,7 +18,6 @@ from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import blended, retrieved_samples
 from nextwatch.training.retrievers import RetrieverModel
 from nextwatch.training.retrievers.base import Trained
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.samples import Samples
 
 logger = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from nextwatch.store.models.inputs import Batch, Inputs
 from nextwatch.store.models.runtimes import Format
 from nextwatch.store.settings import Settings
 from nextwatch.store.shards import Sharding
-from nextwatch.training.retrievers.checkpoints import Checkpoint
+from nextwatch.training.checkpoints import Checkpoint
 
 Objective = Literal["distribution", "weighted", "weighted_paper", "click"]
 Outcome = Literal["click", "like", "dislike", "convert"]

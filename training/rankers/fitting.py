@@ -8,9 +8,9 @@ import numpy as np
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models.stages import Ranker, StageSpec
 from nextwatch.training import cluster
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.rankers.base import Labelled, RankerModel, RankingTask
 from nextwatch.training.rankers.calibration import calibrate
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 
 # A watch counts for at most so many times this quantile of the watches.
 _LONGEST_TIMES, _LONG_QUANTILE = 5, 0.999

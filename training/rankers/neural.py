@@ -17,12 +17,12 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models.heads import CLICK
 from nextwatch.store.models.inputs import NUMBERS
 from nextwatch.training import networks, replicas
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.layers import Numbers, Tensors
 from nextwatch.training.rankers.adagrad import RowAdagrad
 from nextwatch.training.rankers.base import Labelled, RankerModel, RankingTask, Trained
 from nextwatch.training.rankers.fields import Fields, Shape
 from nextwatch.training.rankers.objectives import SAMPLE_ROWS, Goal
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 
 _LEAST_STEPS, _MOST_STEPS = 10, 1000
 # Rows are read in runs, from all over the samples, and shuffled in a buffer.

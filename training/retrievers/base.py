@@ -15,8 +15,8 @@ from nextwatch.store.models.inputs import Inputs
 from nextwatch.store.models.stages import Retriever, StageSpec
 from nextwatch.store.settings import Settings
 from nextwatch.training.candidates import Watched
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.content import Described
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 from nextwatch.training.samples import Samples
 
 

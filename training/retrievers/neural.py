@@ -19,10 +19,10 @@ from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.bundle import RETRIEVABLE
 from nextwatch.store.models.inputs import NUMBERS, Batch
 from nextwatch.training import networks
+from nextwatch.training.checkpoints import Arrays, Checkpoint
 from nextwatch.training.encoders import EncoderSettings
 from nextwatch.training.fitting import fit_vocabularies
 from nextwatch.training.retrievers.base import RetrievalTask, RetrieverModel, Trained, user_shares
-from nextwatch.training.retrievers.checkpoints import Arrays, Checkpoint
 from nextwatch.training.retrievers.examples import AGE, Examples, Step, Validation
 from nextwatch.training.retrievers.pretraining import Pretraining, pretrain
 from nextwatch.training.retrievers.towers import Freshness, Towers, UserTower, VideoTower

@@ -7,9 +7,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from nextwatch.store.settings import Settings
+from nextwatch.training.checkpoints import Arrays
 from nextwatch.training.frequency import StreamingFrequency
 from nextwatch.training.retrievers.base import RetrievalTask
-from nextwatch.training.retrievers.checkpoints import Arrays
 from nextwatch.training.retrievers.examples import Step
 from nextwatch.training.retrievers.losses import gramian_loss, in_batch_softmax_loss
 from nextwatch.training.retrievers.neural import NeuralRetriever, Objective

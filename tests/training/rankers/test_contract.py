@@ -11,9 +11,9 @@ from nextwatch.store.models import runtimes
 from nextwatch.store.models.inputs import FIRST_TERM, UNKNOWN
 from nextwatch.store.models.stages import Ranker, StageSpec
 from nextwatch.training import networks
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.rankers import RANKERS, fit_ranker
 from nextwatch.training.rankers.neural import NeuralRanker
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 
 QUICK = {"batch_size": 128, "learning_rate": 0.01, "table_rate": 0.05, "max_rounds": 10}
 VARIANTS = [{"name": "dcn", "cross": "full"}, {"name": "youtube", "encoder": {"kind": "attention"}}]

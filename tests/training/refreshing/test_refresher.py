@@ -7,11 +7,11 @@ from nextwatch.serving import Recommender
 from nextwatch.simulator import Driver, InProcess, LoggingPolicy
 from nextwatch.store.clock import DAY
 from nextwatch.store.feature_store import FeatureStore
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.refreshing import stages
 from nextwatch.training.refreshing.judging import Recent
 from nextwatch.training.refreshing.settings import DailySettings
 from nextwatch.training.resuming import checkpoint_file
-from nextwatch.training.retrievers.checkpoints import Checkpoint
 
 SMALL = {"ranker.name": "lr", "ranker.max_rounds": 2, "split.test": 0}
 ANY = {"retriever_margin": 1, "ranker_margin": 1}
