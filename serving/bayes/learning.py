@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections.abc import Container
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,8 @@ class Learning:
         self._learners: dict[str, Learner] = {}
         self._locks: dict[str, FileLock] = {}
         self._retry_at: dict[str, float] = {}
+        # A process that has never learned one may lack the settings by which another's are wanted.
+        self._has_learned = False
         self._working, self._stopped = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_learning, name="learning", daemon=True)
 
@@ -93,6 +96,8 @@ class Learning:
         served += [(arm.model, self._settings.for_arm(arm.settings)) for arm in arms]
         wanted = {own.bayes.name(model): (model, own.bayes) for model, own in served if model and own.bayes.updates}
         self._keep_only(set(wanted))
+        if self._has_learned:
+            self._sweep(wanted)
         known, models = self._learners, self._store.models
         return {name: own for name, own in wanted.items() if name in known or models.manifest(own[0]).ranker}
 
@@ -100,8 +105,7 @@ class Learning:
         if (name := settings.name(model)) not in self._learners:
             from nextwatch.serving.bayes.learner import Learner
 
-            self._sweep()
-            self._learners[name] = Learner(self._store, model, settings)
+            self._learners[name], self._has_learned = Learner(self._store, model, settings), True
         return self._learners[name]
 
     def _holds(self, name: str) -> bool:
@@ -117,12 +121,12 @@ class Learning:
         for name in self._locks.keys() - names:
             self._locks.pop(name).release()
 
-    def _sweep(self) -> None:
-        """Delete the posteriors of models that are gone or replaced, and what killed learners left."""
-        folder, live = shelf.folder(self._workspace), f"{self._store.models.live_id()}-"
+    def _sweep(self, wanted: Container[str]) -> None:
+        """Delete the posteriors of replaced models and stopped arms, and what killed learners left."""
+        folder = shelf.folder(self._workspace)
         for path in [*folder.glob("*.npz"), *folder.glob(".*.draft")]:
             with suppress(FileNotFoundError):
-                if not path.name.startswith(live) and path.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                if path.stem not in wanted and path.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                     path.unlink()
                     path.with_suffix(".lock").unlink()
 

@@ -1,5 +1,6 @@
 """The posterior, through a recommender on the trained site."""
 
+import os
 import shutil
 import time
 from copy import copy
@@ -184,6 +185,21 @@ def test_it_is_off_by_default_and_an_arm_can_turn_it_on(trained):
         recommender.learn()
         used = {(logged := recommender.look(f"u{n}", 1, {})[1]).arm: logged.posterior for n in range(1, 41)}
     assert used == {"plain": None, "learning": summaries(trained)[0].version, "exploring": "prior"}
+
+
+def test_a_stopped_arms_posterior_is_deleted_once_nothing_has_kept_it_up(taught):
+    experiments.start(taught.workspace, "e", [Arm(name="a"), Arm(name="b", settings={"bayes.hidden": 0})])
+    (live,) = shelf.folder(taught.workspace).glob("*.npz")
+    with Recommender(taught.workspace, learn=False) as recommender:
+        recommender.learn()
+        experiments.stop(taught.workspace)
+        recommender.learn()
+        paths = list(live.parent.glob("*.npz"))
+        assert len(paths) == 2
+        for path in paths:
+            os.utime(path, (0, 0))
+        recommender.learn()
+    assert list(live.parent.glob("*.npz")) == [live]
 
 
 @pytest.mark.parametrize("name", ["nonsense", "region", "duration_seconds"])
