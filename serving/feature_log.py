@@ -146,7 +146,7 @@ class FeatureLog:
             logger.debug("The feature log could not be tidied: %s", error)
 
     def _new_file(self, at: int, ending: str) -> Path:
-        return folder(self._workspace) / f"{name_at(at)}-{uuid.uuid4().hex[:12]}{ending}"
+        return self._workspace.requests / f"{name_at(at)}-{uuid.uuid4().hex[:12]}{ending}"
 
     def _note_first_request(self, at: int) -> None:
         """From then on, imports know that there is a service, which cannot have seen their rows."""
@@ -158,12 +158,8 @@ class FeatureLog:
         self._knows_first_request = True
 
 
-def folder(workspace: Workspace) -> Path:
-    return workspace.data / "requests"
-
-
 def _delete_before(workspace: Workspace, day: str) -> None:
-    if old := [path for path in folder(workspace).glob("????-??-??") if path.name < day]:
+    if old := [path for path in workspace.requests.glob("????-??-??") if path.name < day]:
         for path in old:
             shutil.rmtree(path, ignore_errors=True)
         with workspace.database.begin() as connection:

@@ -109,7 +109,7 @@ def test_with_no_online_store_the_filters_hold_and_the_defaults_are_logged(serve
 
     wait_until(lambda: server.recommend(regular).degraded == ())
     server.close()
-    logged = [pq.read_table(path) for path in feature_log.folder(trained).glob(f"*/*{feature_log.DEFAULTS}")]
+    logged = [pq.read_table(path) for path in trained.requests.glob(f"*/*{feature_log.DEFAULTS}")]
     row = next(row for table in logged for row in table.to_pylist() if row["request_id"] == answer.request_id)
     assert (row["degraded"], row["user.watched_ids"]) == (["online_store"], [])
     report = audit(trained)
