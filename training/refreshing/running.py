@@ -78,8 +78,7 @@ def daily(
         try:
             runner.run(audit)
         except BaseException as error:
-            cause = str(error) if isinstance(error, NextwatchError) else f"It ended with {type(error).__name__}."
-            runner.note(outcome="failed", reason=cause, exit_code=Exit.FAILED, finished_at=clock.now())
+            runner.note(outcome="failed", reason=_cause(error), exit_code=Exit.FAILED, finished_at=clock.now())
             raise
         runner.note(finished_at=clock.now())
         return _with_alarm(store, options, runner.record)
@@ -227,8 +226,9 @@ class _Runner:
             else:
                 try:
                     Refresher(recent(), self._options, self._earlier, start, refresh, partial(save, place)).run()
-                except NextwatchError as error:
-                    end(place, outcome="failed", reason=f"{refresh.old or 'The first model'}: {error}")
+                except Exception as error:
+                    logger.error("%s could not be renewed: %r", " and ".join(refresh.serves), error)
+                    end(place, outcome="failed", reason=f"{refresh.old or 'The first model'}: {_cause(error)}")
         outcome = next(name for name in ("failed", "promoted", "kept") if any(r.outcome == name for r in refreshes))
         self._conclude(outcome, [refresh.reason for refresh in refreshes])
 
@@ -241,6 +241,11 @@ class _Runner:
         began = time.perf_counter()
         yield
         self.note(seconds=self.record.seconds | {name: round(time.perf_counter() - began, 3)})
+
+
+def _cause(error: BaseException) -> str:
+    """A record names no user, and another library's message might."""
+    return str(error) if isinstance(error, NextwatchError) else f"It ended with {type(error).__name__}."
 
 
 def _with_alarm(store: FeatureStore, options: DailySettings, run: Run) -> Run:

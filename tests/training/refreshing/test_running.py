@@ -11,7 +11,6 @@ from nextwatch import training
 from nextwatch.cli.main import main
 from nextwatch.store import runs
 from nextwatch.store.clock import DAY
-from nextwatch.store.errors import NextwatchError
 from nextwatch.store.experiments.design import Arm
 from nextwatch.store.experiments.registry import ExperimentRegistry
 from nextwatch.store.feature_store import FeatureStore
@@ -168,7 +167,7 @@ def test_each_arm_is_refreshed_as_itself_whatever_becomes_of_another(world, unch
 
     def failing_for_a(store, options, until, make=pipeline.make_bundle):
         if options.retriever["half_life"] == 0.1:
-            raise NextwatchError("The disk is full.")
+            raise OSError("The disk is full.")
         return make(store, options, until)
 
     with monkeypatch.context() as patch:
