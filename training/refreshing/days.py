@@ -5,9 +5,8 @@ from datetime import date, timedelta
 
 from nextwatch.store import clock, duck
 from nextwatch.store.clock import BEGINNING, DAY
-from nextwatch.store.log import Log
+from nextwatch.store.log import Log, LogView
 from nextwatch.store.models.bundle import Manifest
-from nextwatch.store.tables import Table
 from nextwatch.training.settings import SampleSettings
 
 ONE = timedelta(days=1)
@@ -42,16 +41,8 @@ def learned_until(log: Log, model: Manifest) -> int:
         return int(duck.row(db, query)[0])
 
 
-class LogUpTo(Log):
-    """A view of a log, for reading: the events that happened up to the end of a day, but not on those `without`."""
-
-    def __init__(self, log: Log, last: date, without: Collection[date]) -> None:
-        vars(self).update(vars(log))
-        days = ", ".join(map(duck.text, without))
-        self._kept = (
-            f"epoch_us(timestamp) < {start(last + ONE)} AND NOT list_contains([{days}]::DATE[], timestamp::DATE)"
-        )
-
-    def scan(self, db: duck.Connection, table: Table, upto: int, after: int = 0) -> str:
-        rows = super().scan(db, table, upto, after)
-        return f"(FROM {rows} WHERE {self._kept})" if table == "events" else rows
+def log_up_to(log: Log, last: date, without: Collection[date]) -> Log:
+    """It has the events that happened up to the end of a day, but not on those `without`."""
+    days = ", ".join(map(duck.text, without))
+    kept = f"epoch_us(timestamp) < {start(last + ONE)} AND NOT list_contains([{days}]::DATE[], timestamp::DATE)"
+    return LogView(log, lambda _, events: f"(FROM {events} WHERE {kept})")

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 def screen(workspace: Workspace, day: date, set_aside: Collection[date]) -> CheckedDay:
     """The days that are set aside are hidden, or a sound day would look wrong beside them."""
     sound = copy(workspace)
-    sound.log = days.LogUpTo(workspace.log, day, set(set_aside) - {day})
+    sound.log = days.log_up_to(workspace.log, day, set(set_aside) - {day})
     report = checks.check(sound, since=clock.to_datetime(days.start(day)))
     shifted = list(shifts.findings(sound, day))
     for finding in (*shifted, *report.problems):
