@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic, perf_counter
 from typing import Any, Generic, TypeVar
@@ -71,7 +70,7 @@ class Deadline:
         self._health = _Health()
 
     def run(self, work: Callable[[Attempt], Result], seconds: float) -> Result:
-        end, race = monotonic() + seconds, _Race(partial(self._threads.submit, work), self._health)
+        end, race = monotonic() + seconds, _Race(lambda attempt: self._threads.submit(work, attempt), self._health)
         try:
             while True:
                 race.start_unless_tried()
