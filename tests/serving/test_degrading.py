@@ -81,7 +81,7 @@ def test_a_callers_mistake_is_raised_and_degrades_nobody(server):
 
 
 @pytest.mark.parametrize(
-    ("part", "owner", "method"), [("similar", Inventory, "similar"), ("ranker", Ranker, "expected")]
+    ("part", "owner", "method"), [("similar", Inventory, "similar"), ("ranker", Ranker, "predict")]
 )
 def test_a_failed_part_is_named_and_the_rest_still_audits(server, trained, regular, part, owner, method):
     with mock.patch.object(owner, method, side_effect=RuntimeError):
@@ -127,16 +127,16 @@ def test_a_server_starts_with_no_online_store_and_a_program_is_told(trained):
 def test_a_request_is_wholly_one_model_and_a_truncated_one_does_not_take_over(server, trained):
     registry = ModelRegistry(trained)
     second, third = another_model(trained), another_model(trained)
-    expected, rankers = Ranker.expected, []
+    predict, rankers = Ranker.predict, []
 
-    def promote_midway(ranker, *arguments):
+    def promote_midway(ranker, *arguments, **options):
         rankers.append(ranker)
         if len(rankers) == 1:
             registry.promote(second)
             server.refresh()
-        return expected(ranker, *arguments)
+        return predict(ranker, *arguments, **options)
 
-    with mock.patch.object(Ranker, "expected", promote_midway):
+    with mock.patch.object(Ranker, "predict", promote_midway):
         assert [server.recommend("u1").model for _ in range(2)] == ["m1", second]
     assert rankers[0] is not rankers[-1]
 
