@@ -13,7 +13,6 @@ from scipy import stats
 
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store import applying, clock
-from nextwatch.store.ingest import import_rows
 from nextwatch.training import compare
 
 SEEDS = range(101, 106)
@@ -28,8 +27,7 @@ GROUPS = {
 def measure(seed):
     with tempfile.TemporaryDirectory() as scratch:
         workspace, site = applying.init(scratch), simulate(SiteConfig(seed=seed), END)
-        for table in ("videos", "users", "events"):
-            import_rows(workspace, table, getattr(site, table))
+        site.import_into(workspace)
         until = clock.to_datetime(END)
         return compare(workspace, without=list(GROUPS.values()), train={"seed": seed}, until=until).entries
 

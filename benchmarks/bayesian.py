@@ -25,7 +25,6 @@ from nextwatch.serving.settings import SelectionSettings
 from nextwatch.simulator import Driver, InProcess, Run, SiteConfig
 from nextwatch.store import applying, clock
 from nextwatch.store.clock import DAY
-from nextwatch.store.ingest import import_rows
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import train
 
@@ -89,8 +88,7 @@ def prepare(seed, folder):
     run, past = before_the_shift(seed)
     with run.as_clock():
         workspace = applying.init(folder)
-        for table in ("videos", "users", "events"):
-            import_rows(workspace, table, getattr(past, table))
+        past.import_into(workspace)
         train(workspace, TRAINING)
     workspace.database.dispose()
 

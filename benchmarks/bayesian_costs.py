@@ -17,7 +17,6 @@ from nextwatch.serving.bayes import shelf, summaries
 from nextwatch.simulator import Driver, InProcess, Run, SiteConfig
 from nextwatch.store import applying
 from nextwatch.store.clock import DAY, MINUTE
-from nextwatch.store.ingest import import_rows
 from nextwatch.training import train
 
 START, REQUESTS, UPDATES = 20_000 * DAY, 200, 5
@@ -61,8 +60,7 @@ def main():
     past = run.advance(START + 14 * DAY)
     with tempfile.TemporaryDirectory() as folder, run.as_clock():
         workspace = applying.init(Path(folder, "site"))
-        for table in ("videos", "users", "events"):
-            import_rows(workspace, table, getattr(past, table))
+        past.import_into(workspace)
         train(workspace, {"retriever.max_rounds": 1, "ranker.max_rounds": 1, "split.test": 0})
         print_table(
             [learning(run, workspace, own) for own in LEARNING], ("Impressions", "Catching up", "Update", "File")

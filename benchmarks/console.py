@@ -19,7 +19,7 @@ from harness import processes, report, timing
 from nextwatch import simulator, training
 from nextwatch.serving import experiments
 from nextwatch.store import applying, clock, duck
-from nextwatch.store.ingest import import_files, import_rows
+from nextwatch.store.ingest import import_files
 from nextwatch.store.workspace import Workspace
 
 USERS, REQUESTS_A_SECOND, SECONDS = 100_000, 50, 20
@@ -39,8 +39,7 @@ CALLS = [
 def build(folder: Path, events: int, videos: int) -> None:
     (applying.init(folder).root / "nextwatch.toml").write_text("[store]\nmemory_gb = 2\n")
     workspace, site = Workspace(folder), simulator.simulate(simulator.SiteConfig(days=2))
-    for table in ("videos", "users", "events"):
-        import_rows(workspace, table, getattr(site, table))
+    site.import_into(workspace)
     training.train(workspace)
     more = {
         "videos": f"""SELECT 'v' || range AS video_id, 'c' || range % 20000 AS channel_id, md5(video_id) AS title,

@@ -11,7 +11,6 @@ import numpy as np
 from nextwatch.serving import Recommender
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store import applying, clock
-from nextwatch.store.ingest import import_rows
 from nextwatch.training import train
 
 USERS, K = 300, 10
@@ -42,8 +41,7 @@ def main():
     site = simulate(SiteConfig())
     with tempfile.TemporaryDirectory() as folder:
         workspace = applying.init(Path(folder) / "site")
-        for table in ("videos", "users", "events"):
-            import_rows(workspace, table, getattr(site, table))
+        site.import_into(workspace)
         train(workspace)
         rows = [measure(workspace, site, site.users["user_id"].to_pylist()[:USERS], choice) for choice in CHOICES]
     print("| Setting | Predicted seconds | True seconds | Channels a page | From a new channel | Under 2 days old |")

@@ -55,11 +55,8 @@ def demo(
 
 def _loop(workspace: Workspace, site: Simulation, folder: Path, json: bool) -> None:
     from nextwatch import serving, training
-    from nextwatch.store.ingest import import_rows
 
-    import_rows(workspace, "videos", site.videos)
-    import_rows(workspace, "users", site.users)
-    import_rows(workspace, "events", site.events)
+    site.import_into(workspace)
     manifest = training.train(workspace)
 
     logger.info("Recommending for %d users", _USERS)

@@ -14,6 +14,8 @@ from nextwatch.simulator.policy import LoggingPolicy, Policy
 from nextwatch.simulator.site import Site
 from nextwatch.simulator.world import draw_users, draw_videos
 from nextwatch.store import clock
+from nextwatch.store.ingest import import_rows
+from nextwatch.store.workspace import Workspace
 
 # How often a policy is refreshed. Longer steps have more users acting at once, and so run faster.
 _STEP = 6 * clock.HOUR
@@ -26,6 +28,12 @@ class Simulation:
     users: pa.Table
     truth: pa.Table  # One row for each impression in `events`, in the same order.
     site: Site
+
+    def import_into(self, workspace: Workspace) -> None:
+        """As history: the videos, the users, and then the events."""
+        import_rows(workspace, "videos", self.videos)
+        import_rows(workspace, "users", self.users)
+        import_rows(workspace, "events", self.events)
 
 
 class Run:

@@ -9,7 +9,6 @@ from nextwatch.serving import Recommender
 from nextwatch.simulator import Api, Driver, InProcess, Run, Simulation, SiteConfig
 from nextwatch.store import applying
 from nextwatch.store.clock import DAY, HOUR
-from nextwatch.store.ingest import import_rows
 from nextwatch.store.workspace import Workspace
 
 HISTORY_DAYS, DAYS = 3, 14
@@ -23,8 +22,7 @@ def new_site(seed: int, users: int) -> Run:
 def with_history(run: Run, folder: Path) -> Workspace:
     """The site's own policy serves these days. Call it under the run's clock."""
     history, workspace = run.advance(run.now + HISTORY_DAYS * DAY), applying.init(folder)
-    for table in ("videos", "users", "events"):
-        import_rows(workspace, table, getattr(history, table))
+    history.import_into(workspace)
     return workspace
 
 

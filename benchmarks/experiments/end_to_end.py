@@ -24,7 +24,6 @@ from nextwatch.simulator import Driver, InProcess, Requests, Run, SiteConfig
 from nextwatch.simulator.arrays import NONE
 from nextwatch.store import applying, clock, served
 from nextwatch.store.clock import DAY, HOUR
-from nextwatch.store.ingest import import_rows
 from nextwatch.training import train
 
 HISTORY, DAYS, LOG_DAYS = 10, 7, 1
@@ -69,8 +68,7 @@ def main(folder):
     run = Run(CONFIG, clock.now() // DAY * DAY)
     with run.as_clock():
         history, workspace = run.advance(run.now + HISTORY * DAY), applying.init(folder / "site")
-        for table in ("videos", "users", "events"):
-            import_rows(workspace, table, getattr(history, table))
+        history.import_into(workspace)
         train(workspace)
         popular = train(workspace, {"retriever.name": "popular", "ranker.name": "none"}).id
         with Recommender(workspace, {"log_days": LOG_DAYS}) as recommender:

@@ -26,7 +26,6 @@ from stage import Stage  # noqa: E402
 
 from nextwatch.simulator import SiteConfig, simulate  # noqa: E402
 from nextwatch.store import applying  # noqa: E402
-from nextwatch.store.ingest import import_rows  # noqa: E402
 
 _MUST_BE_ZERO = ("Lost", "Doubled", "Wrong answers and 500s", "Mismatches")
 
@@ -65,8 +64,7 @@ def main() -> None:
 
 def _trained_site(root: Path) -> Path:
     workspace, site = applying.init(root), simulate(SiteConfig(users=300, videos=250, channels=25, days=8))
-    for table in ("videos", "users", "events"):
-        import_rows(workspace, table, getattr(site, table))
+    site.import_into(workspace)
     workspace.database.dispose()
     subprocess.run([sys.executable, "-m", "nextwatch.cli", "-C", root, *faults.TRAIN], check=True, capture_output=True)
     return root

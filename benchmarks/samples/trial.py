@@ -16,7 +16,6 @@ from harness.report import print_table
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store import applying, clock
 from nextwatch.store.feature_store import FeatureStore
-from nextwatch.store.ingest import import_rows
 from nextwatch.store.workspace import Workspace
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.pipeline import chosen_models
@@ -31,8 +30,7 @@ END = 1_750_000_000 * clock.SECOND
 def fill(folder: str | Path, config: SiteConfig) -> tuple[Workspace, pd.DataFrame]:
     """A workspace with the site's log, and the truth of each impression."""
     workspace, site = applying.init(folder), simulate(config, END)
-    for table in ("videos", "users", "events"):
-        import_rows(workspace, table, getattr(site, table))
+    site.import_into(workspace)
     truth = site.truth.drop_columns(["request_id", "user_id", "timestamp"]).to_pandas()
     return workspace, truth.assign(request=request_keys(site.truth["request_id"]))
 

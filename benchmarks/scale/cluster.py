@@ -14,7 +14,6 @@ from harness import report
 
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store import applying
-from nextwatch.store.ingest import import_rows
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import train
 
@@ -37,8 +36,7 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as parent:
         workspace, site = applying.init(Path(parent, "site")), simulate(SITE)
-        for table in ("videos", "users", "events"):
-            import_rows(workspace, table, getattr(site, table))
+        site.import_into(workspace)
         for retriever, ranker in MODELS:
             on_ray = measures(workspace.root, "ray", retriever, ranker, SEEDS[0])
             local = [measures(workspace.root, "local", retriever, ranker, seed) for seed in SEEDS]
