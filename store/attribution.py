@@ -1,6 +1,6 @@
 """Which row each click, watch, like, dislike and conversion belongs to, in SQL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from nextwatch.store import duck
@@ -59,25 +59,35 @@ class Attribution:
                     FROM outcomes GROUP BY ALL) ON _row = _identity
                 WHERE coalesce(epoch_us(_outcome_at) < {self.until}, true))"""
 
-    def with_further(self, kinds: Sequence[str], window: int) -> str:
+    def with_further(self, kinds: Sequence[str], window: int, flags: Mapping[str, str]) -> str:
         """A query of `labelled`, with `_KIND_days` until the first such event was known, or NULL, and `_engaged`.
 
         With no request id, such an event goes to the last click within `window`, else to a recent row.
+
+        flags: For some kinds, a column of the `context` that is true on the row itself. That was known at once.
         """
-        engaged = " OR ".join(["_clicked", "_seconds > 0", *(f"_{kind}_days IS NOT NULL" for kind in kinds)])
+        days = {kind: [f"_first_{kind}"] for kind in kinds}
+        for kind, column in flags.items():
+            days.setdefault(kind, []).insert(
+                0, f"CASE WHEN {history.value('events', column, 'float64')} > 0 THEN 0 END"
+            )
+        added = [f"coalesce({', '.join(own)})::FLOAT AS _{kind}_days" for kind, own in days.items()]
+        engaged = " OR ".join(["_clicked", "_seconds > 0", *(f"_{kind}_days IS NOT NULL" for kind in days)])
         rows = "labelled"
         if kinds:
             events = f"""(SELECT {_KEYS}, request_id, event, _received
                           FROM {self.events} WHERE event IN ({", ".join(map(duck.text, kinds))}))"""
             # A row and its outcome that were imported together are received together, however far apart they were.
             delay = f"greatest(o._happened - r._happened, o._received - r._received, 0) / {DAY}"
-            firsts = (f"(min({delay}) FILTER (o.event = '{kind}'))::FLOAT AS _{kind}_days" for kind in kinds)
+            firsts = (f"min({delay}) FILTER (o.event = '{kind}') AS _first_{kind}" for kind in kinds)
             rows = f"""(
                 FROM labelled LEFT JOIN (
                     SELECT r._identity, {", ".join(firsts)}
                     FROM ({_attributed(events, "labelled", [("_clicked", window), ("true", self.window)])}) o
                     JOIN labelled r ON r._identity = o._row GROUP BY ALL) USING (_identity))"""
-        return f"WITH {self.tables} SELECT *, coalesce({engaged}, false) AS _engaged FROM {rows}"
+        return (
+            f"WITH {self.tables} SELECT {', '.join(['*', *added])}, coalesce({engaged}, false) AS _engaged FROM {rows}"
+        )
 
     @property
     def _shown(self) -> str:

@@ -183,6 +183,15 @@ def test_further_outcomes_go_to_their_request_else_to_the_last_click(workspace):
     assert OUTCOMES["like"] not in labelled.columns
 
 
+def test_a_row_can_carry_its_own_like_and_an_event_adds_to_that(workspace):
+    flags = {"a": "1", "b": "0", "c": "TRUE", "d": None, "e": "false"}
+    rows = [event(n, video, clicked=True, liked=flag) for n, (video, flag) in enumerate(flags.items())]
+    rows += [event(5, "f", clicked=False, is_hate=1), event(9, "e", event="like")]
+    labelled = source(workspace, rows).labelled(SampleSettings(), 0)
+    assert labelled.numbers(OUTCOMES["like"]).tolist() == [1, 0, 1, 0, 1, 0]
+    assert labelled.numbers(OUTCOMES["dislike"]).tolist() == [0, 0, 0, 0, 0, 1]
+
+
 def test_a_conversion_relabels_its_row_when_it_arrives_and_a_skipped_day_gives_no_samples(workspace):
     rows = [event(0, "a", clicked=True), event(9, "a", event="convert"), event(DAY, "b", clicked=True, request_id="r")]
     rows += [event(DAY + 9, "b", event="convert", request_id="r", received_at=START + 3 * DAY)]

@@ -48,7 +48,7 @@ class Goal(Spec):
         if lacking := [name for name, weight in model.weights.items() if weight and name not in learnable]:
             raise NextwatchError(
                 f"ranker.weights.{lacking[0]}: under {_LEAST_POSITIVES} of the ranker's impressions led to a "
-                f"`{lacking[0]}` event. Import more of them, or leave that weight out."
+                f"{lacking[0]}. Import more of them, or leave that weight out."
             )
         scored = {str(name): _SCORED for name, weight in model.weights.items() if weight}
         outcomes = dict.fromkeys([] if frugal else learnable, 1.0) | scored

@@ -39,6 +39,10 @@ def request_keys(request_ids: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
         return np.asarray(duck.table(db, f"SELECT {_REQUEST_KEY} AS key FROM requests")["key"])
 
 
+# The columns that can give an outcome on its impression's own row. The first that a log has counts.
+_FLAGS = {"like": ("liked", "is_like"), "dislike": ("disliked", "is_hate"), "convert": ("converted",)}
+
+
 class SampleSource:
     """The log as it was known just before `until`. Samples carry the `context` columns of their events.
 
@@ -100,15 +104,18 @@ class SampleSource:
 
         They have every label, `REQUEST`, `POSITION`, `SEEN` and `OWN`. A further outcome that no row has is left out.
         """
+        present = self._history.db.sql(f"FROM {self._events}").columns
+        flags = {event: name for event, names in _FLAGS.items() for name in reversed(names) if name in present}
         attribution = self._attribution(settings.attribution_seconds, settings.own)
+        attribution = replace(attribution, context=[*self._context, *flags.values()])
         further = [event for event in OUTCOMES if event in self._latest]
         queries = []
         for share in self._by_users(attribution):
-            rows = share.with_further(further, round(settings.conversion_days * DAY))
+            rows = share.with_further(further, round(settings.conversion_days * DAY), flags)
             rows = negatives.kept(rows, settings, seed, has_served=share.has_served)
             queries.append(f"FROM ({rows}) WHERE _own OR {settings.source != 'own'}")
         numbers = {SECONDS: "_seconds", CLICKED: "_clicked", SEEN: "_seen", OWN: "_own", REQUEST: _REQUEST_KEY}
-        numbers |= {POSITION: "position::FLOAT"} | {OUTCOMES[event]: f"_{event}_days" for event in further}
+        numbers |= {POSITION: "position::FLOAT"} | {OUTCOMES[event]: f"_{event}_days" for event in (*further, *flags)}
         samples = self._read(queries, numbers)
         return with_outcomes(samples, settings, max(self._latest.values(), default=0), seed)
 
