@@ -23,9 +23,6 @@ _MAPPED_BYTES = 2**20
 # A run that loses a worker starts again from its beginning.
 _RESTARTS = 2
 
-# This process's number among those that grow trees together, and what LightGBM needs to reach the others.
-_tree_growers: tuple[int, dict[str, Any]] = (0, {})
-
 
 class Model(Protocol[Task, Trained]):
     @property
@@ -49,25 +46,16 @@ def train(model: Model[Task, Trained], task: Task, sharding: Sharding | None) ->
     return result
 
 
-def own_rows(rows: int) -> tuple[slice, dict[str, Any]]:
-    """For trees: the rows that this process counts, and the parameters by which LightGBM adds up everyone's counts."""
-    number, network = _tree_growers
-    count = network.get("num_machines", 1)
-    together = network and network | {"tree_learner": "data", "pre_partition": True}
-    return slice(rows * number // count, rows * (number + 1) // count), together
-
-
 def _fit(engine: Ray, folder: Path, is_network: bool) -> None:
     nodes = engine.nodes()
     from ray import train
-    from ray.train.lightgbm import LightGBMTrainer
     from ray.train.torch import TorchConfig, TorchTrainer
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     workers, resources = _workers(nodes, engine.settings.trainers, is_network)
     logger.info("  with Ray Train, on %s %s", workers, "worker" if workers == 1 else "workers")
     options: dict[str, Any] = {
-        "train_loop_config": {"folder": folder, "grows_trees": workers > 1 and not is_network},
+        "train_loop_config": {"folder": folder},
         "scaling_config": train.ScalingConfig(
             num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=resources
         ),
@@ -79,11 +67,9 @@ def _fit(engine: Ray, folder: Path, is_network: bool) -> None:
     if workers == 1:
         # It has nobody to talk to, and so opens no port.
         trainer = DataParallelTrainer(_work, **options)
-    elif is_network:
+    else:
         # Unlike NCCL, it takes tensors wherever they are.
         trainer = TorchTrainer(_work, torch_config=TorchConfig(backend="gloo"), **options)
-    else:
-        trainer = LightGBMTrainer(_work, **options)
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         with explained():
@@ -104,7 +90,8 @@ def _workers(nodes: list[dict[str, float]], wanted: int | None, is_network: bool
     def room(cores: int) -> int:
         return int(sum(min(node["CPU"] // cores, node.get("GPU", 0) if use_gpus else np.inf) for node in nodes))
 
-    workers = wanted or (room(1) if use_gpus else len(nodes))
+    # LightGBM's learner for several machines grows worse trees than that for one.
+    workers = (wanted or (room(1) if use_gpus else len(nodes))) if is_network else 1
     if workers > room(1):
         raise NextwatchError(f"`[store.ray] trainers` is {workers}, and the cluster has room for {room(1)}. Lower it.")
     cores = max(cores for cores in range(1, int(max(node["CPU"] for node in nodes)) + 1) if room(cores) >= workers)
@@ -112,12 +99,9 @@ def _workers(nodes: list[dict[str, float]], wanted: int | None, is_network: bool
 
 
 def _work(config: dict[str, Any]) -> None:
-    global _tree_growers
     from ray import train
-    from ray.train.lightgbm import get_network_params
 
     folder, number = config["folder"], train.get_context().get_world_rank()
-    _tree_growers = number, get_network_params() if config["grows_trees"] else {}
     with (folder / "task").open("rb") as file:
         model, task = _Unpacker(file).load()
     try:

@@ -18,7 +18,7 @@ from nextwatch.store.workspace import Workspace
 from nextwatch.training import train
 
 SITE = SiteConfig(seed=11, users=500, videos=400, channels=40, days=10)
-MODELS = (("popular", "lightgbm"), ("youtube", "youtube"))
+MODELS = (("youtube", "youtube"),)
 SEEDS = (0, 1, 2, 3)
 MEASURES = {("next_watch", "retriever"): ("recall@100",), ("watch_time", "ranker"): ("xauc", "rmse")}
 

@@ -112,7 +112,12 @@ class _Joined:
         self._codes: dict[Path, NDArray[np.int32]] = {}
         view, sizes = layout.view, [len(texts.vocabulary) for texts in keys]
         count = sharding.count(bytes_of(layout, history.log.size(view.table), self._rows))
-        logger.log(logging.INFO if count > 1 else logging.DEBUG, "Joining %s in %s shards", view.name, count)
+        logger.log(
+            logging.INFO if count > sharding.engine.width else logging.DEBUG,
+            "Joining %s in %s shards",
+            view.name,
+            count,
+        )
         pieces = []
         with sharding.folder() as inputs:
             select, tables = partial(offline.select_events, layout), offline.key_tables(keys)

@@ -54,7 +54,12 @@ def of_log(
         yield from of_query(history.db, view, select(history.rows(view.view, after)), vocabulary, at)
         return
     count = sharding.count(size)
-    logger.log(logging.INFO if count > 1 else logging.DEBUG, "Materializing %s in %s shards", view.view.name, count)
+    logger.log(
+        logging.INFO if count > sharding.engine.width else logging.DEBUG,
+        "Materializing %s in %s shards",
+        view.view.name,
+        count,
+    )
     with sharding.folder() as folder:
         shards = sharding.split(folder, history, view.view, select, count, by="hash(key0)", after=after)
         most_rows = int(sharding.shard_bytes * TOO_LARGE / bytes_of(view, 1))

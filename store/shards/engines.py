@@ -14,7 +14,7 @@ EngineName = Literal["local", "ray"]
 class RaySettings(Settings):
     # The head's HOST:PORT, or "auto". By default RAY_ADDRESS; with neither, Ray is started on this machine alone.
     address: str | None = None
-    # How many processes train a model together. By default one for each GPU, or else for each machine.
+    # How many processes train a network together. By default one for each GPU, or else for each machine.
     trainers: PositiveInt | None = None
 
 

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextwatch.store.models.runtimes import BOOSTER_SEPARATOR, flatten
-from nextwatch.training import cluster
 from nextwatch.training.rankers.base import Labelled, Objective, RankerModel, RankingTask, Trained
 from nextwatch.training.rankers.objectives import SAMPLE_ROWS, Goal, Targets
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 # Trees memorise ids. Text features with more terms than this are left to the counts and the retrieval score.
 _MOST_CATEGORIES = 200
-_PIECE_ROWS, _BINNED_ROWS = 65_536, 200_000
+_PIECE_ROWS = 65_536
 # LightGBM refuses weights that are all 0, as are those of a threshold that equals the next.
 _LEAST_WEIGHT = 1e-12
 
@@ -40,12 +39,9 @@ class LightGBMRanker(RankerModel):
         began = time.perf_counter()
         goal = Goal.of(self, task, "weighted" if self.objective == "tweedie" else self.objective, frugal=True)
         table = _Table(task, self.position)
-        own, together = cluster.own_rows(len(task.training))
-        parameters = self._parameters(task) | together
-        parts = [rows for rows in (task.training[own], task.validation) if len(rows)]
-        # Processes that grow trees together need the same bins, so each takes them from the same sample.
-        binned = [task.training.at_most(_BINNED_ROWS)] if together else []
-        data = table.datasets([*binned, *parts], parameters)[len(binned) :]
+        parameters = self._parameters(task)
+        parts = [rows for rows in (task.training, task.validation) if len(rows)]
+        data = table.datasets(parts, parameters)
 
         boosters = []
         for column in range(goal.own_logits + len(goal.outcomes)):

@@ -1,6 +1,6 @@
 """What test_replicas.py runs in a network namespace: python in_pairs.py FOLDER WORKSPACE.
 
-It trains each kind of model in one process and then in two, and leaves what each predicts in FOLDER.
+It trains each kind of network in one process and then in two, and leaves what each predicts in FOLDER.
 """
 
 import multiprocessing
@@ -22,7 +22,6 @@ from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrievers import RETRIEVERS
 from nextwatch.training.settings import TrainSettings
 
-RANKER_SETTINGS = {"youtube": {"max_rounds": 2}, "lightgbm": {"max_trees": 10, "feature_share": 1}}
 RETRIEVER_SETTINGS = {"max_rounds": 1, "round_watches": 1, "dropout": 0, "pretrain": "none", "embedding": 16}
 
 
@@ -38,12 +37,8 @@ def retrieval_task(folder):
 def train_all(folder, ranking, retrieval, number):
     if number is not None:
         torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=number, world_size=2)
-        network = {"num_machines": 2, "local_listen_port": 9000 + number, "machines": "127.0.0.1:9000,127.0.0.1:9001"}
-        cluster._tree_growers = number, network
-    found = {}
-    for name, settings in RANKER_SETTINGS.items():
-        ranker = fit_ranker(RANKERS[name](name=name, **settings), ranking).ranker
-        found[name] = ranker.predict_batch(ranking.validation.batch).expected
+    ranker = fit_ranker(RANKERS["youtube"](name="youtube", max_rounds=2), ranking).ranker
+    found = {"ranker": ranker.predict_batch(ranking.validation.batch).expected}
     for name in ("youtube", "two_tower"):
         found[f"{name} retriever"] = (
             RETRIEVERS[name](name=name, **RETRIEVER_SETTINGS).train(retrieval).retriever.videos.vectors

@@ -22,14 +22,10 @@ def test_together_they_train_the_models_of_one(world, imported_folder, tmp_path)
     command = [sys.executable, two_nodes.__file__, "--no-cluster", sys.executable, script, tmp_path, imported_folder]
     subprocess.run(command, check=True, timeout=900)
     alone, first, second = (pickle.loads((tmp_path / name).read_bytes()) for name in ("alone", "0", "1"))
-    assert len(alone) == 4
+    assert len(alone) == 3
     for name, values in alone.items():
         np.testing.assert_array_equal(first[name], second[name], name)
-        if name == "lightgbm":
-            # Its learner for several machines is not exact, and after one other split the trees differ.
-            assert np.corrcoef(first[name], values)[0, 1] > 0.95
-        else:
-            assert np.abs(first[name] - values).mean() < values.std() / 1000, name
+        assert np.abs(first[name] - values).mean() < values.std() / 1000, name
 
 
 def test_a_batch_is_shared_out_by_window():
@@ -44,7 +40,7 @@ def test_a_batch_is_shared_out_by_window():
 def test_workers_follow_the_gpus_or_else_the_machines():
     nodes = [{"CPU": 16, "GPU": 4}, {"CPU": 6}]
     assert cluster._workers(nodes, None, is_network=True) == (4, {"CPU": 4, "GPU": 1})
-    assert cluster._workers(nodes, None, is_network=False) == (2, {"CPU": 8})
+    assert cluster._workers(nodes, 2, is_network=False) == (1, {"CPU": 16})
     assert cluster._workers([{"CPU": 6}] * 2, 3, is_network=True) == (3, {"CPU": 3})
     with pytest.raises(NextwatchError, match="has room for 4"):
         cluster._workers(nodes, 5, is_network=True)
