@@ -50,19 +50,22 @@ class HeldOut:
         return scores.without(_IN_LABELS_UNITS) if self._in_seconds and ranker.spec.heads.kind == "click" else scores
 
     def card(self, scores: Scorecard, cost: Cost) -> Card:
-        judge = self._judge
-        return Card(
-            rows=judge.rows,
-            users=judge.users,
-            groups=judge.groups,
-            one_label_groups=judge.one_label_groups,
-            fit=figures(scores.estimates),
-            calibration=[
-                CalibrationBin(rows=part.rows, predicted=part.predicted, actual=_figure(part.actual))
-                for part in scores.calibration
-            ],
-            cost=cost,
-        )
+        return filled(self._judge, scores, cost)
+
+
+def filled(judge: Judge, scores: Scorecard, cost: Cost) -> Card:
+    return Card(
+        rows=judge.rows,
+        users=judge.users,
+        groups=judge.groups,
+        one_label_groups=judge.one_label_groups,
+        fit=figures(scores.estimates),
+        calibration=[
+            CalibrationBin(rows=part.rows, predicted=part.predicted, actual=_figure(part.actual))
+            for part in scores.calibration
+        ],
+        cost=cost,
+    )
 
 
 def card_of(data: Dataset, fitted: Fitted, samples: PeriodSamples) -> Card:

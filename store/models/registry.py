@@ -15,6 +15,7 @@ from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.metadata import models
 from nextwatch.store.models import pruning
 from nextwatch.store.models.bundle import Bundle, Manifest
+from nextwatch.store.models.cards import Card
 from nextwatch.store.workspace import Workspace
 
 
@@ -74,6 +75,12 @@ class ModelRegistry:
             with self._database.begin() as connection:
                 connection.execute(models.insert().values(row))
         return manifest
+
+    def set_card(self, model_id: str, card: Card) -> None:
+        """For a model that was tested after it was registered."""
+        text = self.manifest(model_id).model_copy(update={"card": card}).model_dump_json()
+        with self._database.begin() as connection:
+            connection.execute(models.update().where(models.c.id == model_id).values(manifest=text))
 
     def promote(self, model_id: str) -> None:
         """Make a model live, if it is whole and its features are still defined as it learned them."""

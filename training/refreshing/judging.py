@@ -11,18 +11,19 @@ from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.history import History
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
-from nextwatch.store.models.cards import Figure
+from nextwatch.store.models.cards import Card, Figure
 from nextwatch.store.models.heads import CLICK
 from nextwatch.store.runs import Gap
 from nextwatch.training import metrics
 from nextwatch.training.candidates import Replay
+from nextwatch.training.cards import filled
 from nextwatch.training.dataset import open_source
 from nextwatch.training.evaluation import held_out, lists
 from nextwatch.training.metrics import Measured
 from nextwatch.training.offline_model import OfflineModel, present
 from nextwatch.training.refreshing.settings import DailySettings
-from nextwatch.training.samples import CLICKED, SECONDS, Samples
-from nextwatch.training.scorecard import MEASURES, Judge
+from nextwatch.training.samples import CLICKED, REQUEST, SECONDS, Samples
+from nextwatch.training.scorecard import MEASURES, Judge, groups_of
 from nextwatch.training.settings import TrainSettings
 
 _IMPRESSIONS, _WATCHES, _REORDERED_WATCHES = 200_000, 5000, 1000
@@ -47,22 +48,24 @@ class Recent:
     def model(self, bundle: Bundle) -> OfflineModel:
         return OfflineModel(self.store, bundle, self.position)
 
-    def compare(self, old: Bundle, new: Bundle, start: int) -> tuple[Gap, ...]:
-        """On the rows from `start` on. A measure that they cannot give is left out."""
+    def compare(self, old: Bundle, new: Bundle, start: int) -> tuple[tuple[Gap, ...], Card | None]:
+        """On the rows from `start` on, with the new model's card for them. What they cannot give is left out."""
         models, shown = [self.model(old), self.model(new)], self.shown.between(start, self.stop)
         rankers = [bundle.ranker for bundle in (old, new) if bundle.ranker]
         by_impression = len(np.unique(shown.numbers(CLICKED))) == 2 and len(rankers) == 2
         by_impression &= all(ranker.spec.blend is None for ranker in rankers)
         gaps = list(self._on_watches(models, start, reorder=bool(rankers) and not by_impression))
-        return (*gaps, *(self._on_impressions(models, shown.at_most(_IMPRESSIONS, 0)) if by_impression else ()))
+        more, card = self._on_impressions(models, shown.at_most(_IMPRESSIONS, 0)) if by_impression else ([], None)
+        return (*gaps, *more), card
 
     def compare_retrievers(self, old: Bundle, new: Bundle, start: int) -> tuple[Gap, ...]:
         return tuple(self._on_watches([self.model(old), self.model(new)], start, reorder=False))
 
-    def _on_impressions(self, models: list[OfflineModel], rows: Samples) -> Iterator[Gap]:
+    def _on_impressions(self, models: list[OfflineModel], rows: Samples) -> tuple[list[Gap], Card | None]:
         in_seconds = all(model.bundle.manifest.predicts_seconds for model in models)
         clicked = rows.numbers(CLICKED)
-        judge = Judge(rows.texts("user_id").codes, rows.numbers(SECONDS) if in_seconds else 1.0 * clicked, clicked)
+        users, labels = rows.texts("user_id").codes, rows.numbers(SECONDS) if in_seconds else 1.0 * clicked
+        judge = Judge(users, labels, clicked, groups_of(users, rows.times, rows.numbers(REQUEST)))
         cards = []
         for model in models:
             predicted = model.predicted(model.with_users(rows))
@@ -72,10 +75,15 @@ class Recent:
             cards.append(
                 judge.score(predicted.expected, predicted.expected if is_chance else predicted.chances.get(CLICK))
             )
-        for name in ("xauc", "rmse") if in_seconds else ("auc", "log_loss"):
-            if all(name in card.measured for card in cards):
-                old, new = (card.measured[name] for card in cards)
-                yield self._gap("ranker", name, len(rows), old, new, MEASURES[name].direction)
+        old, new = (card.measured for card in cards)
+        names = [
+            name for name in (("xauc", "rmse") if in_seconds else ("auc", "log_loss")) if name in old and name in new
+        ]
+        gaps = [self._gap("ranker", name, len(rows), old[name], new[name], MEASURES[name].direction) for name in names]
+        manifest = models[1].bundle.manifest
+        if manifest.card is None or manifest.predicts_seconds != in_seconds:
+            return gaps, None
+        return gaps, filled(judge, cards[1], manifest.card.cost)
 
     def _on_watches(self, models: list[OfflineModel], start: int, *, reorder: bool) -> Iterator[Gap]:
         """Where there are no impressions to judge the rankers on, it is by how they `reorder` what is retrieved."""

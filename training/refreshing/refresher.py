@@ -97,7 +97,12 @@ class Refresher:
                 else:
                     self._note(candidate=base, method=method)
             logger.info("Comparing %s with %s", self._record.candidate, model)
-            self._note(gaps=self._recent.compare(old, self._models.load(self._record.candidate), self._start))
+            candidate = self._models.load(self._record.candidate)
+            gaps, card = self._recent.compare(old, candidate, self._start)
+            # The held-out day is its latest test period.
+            if card:
+                self._models.set_card(candidate.manifest.id, card)
+            self._note(gaps=gaps)
             if not _worse(self._record.gaps):
                 self._note(stage="reborn" if method == "rebirth" else stage)
                 return True

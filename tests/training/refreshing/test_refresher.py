@@ -28,6 +28,8 @@ def test_incremental_training_goes_on_from_the_judged_model_in_both_stages(world
     assert [(r.candidate, r.new) for r in refreshes] == [("m2", "m3"), ("m4", "m4")]
     assert world.models.manifest("m4").settings["resume"] == "m2"
     assert [gap.measure for gap in refreshes[1].gaps] == ["ndcg@100", "xauc", "rmse"]
+    card, xauc = world.models.manifest("m3").card, refreshes[0].gaps[1]
+    assert (card.fit["xauc"].value, sum(part.rows for part in card.calibration)) == (xauc.new, xauc.rows)
     first, same, later = (
         np.concatenate([w.ravel() for name, w in saved.weights.items() if not name.startswith("table.")])
         for saved in (Checkpoint.load(checkpoint_file(world.workspace, m, "ranker")) for m in ("m2", "m3", "m4"))
@@ -39,7 +41,7 @@ def test_incremental_training_goes_on_from_the_judged_model_in_both_stages(world
 
     live, recent = world.models.load(), Recent(FeatureStore(world.workspace), DailySettings(), world.run.now)
     spec = live.ranker.spec.model_copy(update={"offset": live.ranker.spec.offset + np.log(1000)})
-    gaps = recent.compare(live, replace(live, ranker=replace(live.ranker, spec=spec)), world.run.now - DAY)
+    gaps, _ = recent.compare(live, replace(live, ranker=replace(live.ranker, spec=spec)), world.run.now - DAY)
     assert [gap.measure for gap in gaps if gap.is_worse] == ["rmse"]
 
 

@@ -20,7 +20,8 @@ export function headline(model, live) {
   // A log with no impressions has only the next watch to judge by.
   const judged = (watchTime ?? clicks)?.ranker;
   const figures = judged ?? nextWatch?.both_stages ?? nextWatch?.retriever ?? {};
-  const names = judged ? [watchTime ? "xauc" : "auc", "predicted_over_actual"] : ["ndcg@10", "recall@100"];
+  const ofRanker = [model.predicts_seconds ? "xauc" : "auc", "predicted_over_actual"];
+  const names = judged || fit.predicted_over_actual ? ofRanker : ["ndcg@10", "recall@100"];
   const measured = (name) => ({
     label: titleOf(name),
     value: figure(fit[name]?.value ?? figures[name]),
