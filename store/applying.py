@@ -13,8 +13,12 @@ from nextwatch.store.workspace import Workspace
 logger = logging.getLogger(__name__)
 
 # Feast imports the repository's files as top-level modules and changes directory, so it gets a process
-# of its own. It loads torch if it can, which here would only double the wait.
-_FEAST_APPLY = "import sys; sys.modules['torch'] = None; from feast.cli.cli import cli; cli(['apply'])"
+# of its own. It loads torch if it can, which here would only double the wait. As it loads, it parses its own
+# source again for each class that it type-checks, and the collector would keep walking those trees.
+_FEAST_APPLY = (
+    "import gc, sys; sys.modules['torch'] = None; gc.disable(); from feast.cli.cli import cli; "
+    "gc.freeze(); gc.enable(); cli(['apply'])"
+)
 
 
 def init(path: str | Path) -> Workspace:

@@ -36,10 +36,15 @@ def ask(run):
     return ask
 
 
-@pytest.mark.parametrize("command", [["--help"], ["status"], ["recommend", "u1"], ["audit"]])
-def test_commands_that_do_not_train_load_neither_feast_nor_torch(trained, command):
+@pytest.mark.parametrize(
+    "command", [["--help"], ["status"], ["import", "users", "users.csv", "--dry-run"], ["recommend", "u1"], ["audit"]]
+)
+def test_commands_that_do_not_train_load_neither_feast_nor_torch(trained, command, tmp_path):
+    (tmp_path / "users.csv").write_text("user_id\nnew\n")
     block = "import sys; sys.modules.update(feast=None, torch=None); from nextwatch.cli.main import main; main()"
-    result = subprocess.run([sys.executable, "-c", block, "-C", trained.root, *command], capture_output=True)
+    result = subprocess.run(
+        [sys.executable, "-c", block, "-C", trained.root, *command], capture_output=True, cwd=tmp_path
+    )
     assert result.returncode == 0, result.stderr
 
 

@@ -1,0 +1,80 @@
+"""Commands, each in a process of its own, start-up included."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+
+from sites import Site
+
+# Every other work needs these, in this order.
+LOADING = {
+    "feast apply": "feast apply",
+    "import videos": "import videos videos.parquet",
+    "import users": "import users users.parquet",
+    "import events": "import events events",
+}
+WITHOUT_A_MODEL = {
+    "init": "init ../fresh",
+    "import --dry-run, all repeats": "import events events --dry-run",
+    "status": "status",
+    "imports": "imports",
+    "feast plan": "feast plan",
+    "rebuild": "rebuild",
+    "feast materialize": "feast materialize 2020-01-01T00:00:00 2100-01-01T00:00:00",
+    "feast materialize-incremental": "feast materialize-incremental 2100-01-01T00:00:00",
+    "check": "check",
+}
+WITH_A_MODEL = {
+    "train": "train",
+    "models list": "models list",
+    "models show": "models show m1",
+    "experiment start": "experiment start trial --arm a=live --arm b=live",
+    "recommend": "recommend {user}",
+    "recommend --related": "recommend --related {video}",
+    "audit": "audit --again",
+    "recommend --all": "recommend --all --out all.parquet",
+    "score": "score rows.parquet --out scored.parquet",
+    "vectors videos": "vectors videos --out vectors.parquet",
+    "vectors users": "vectors users --out vectors.parquet",
+    "evaluate": "evaluate",
+    "compare": "compare --ranker lr,youtube",
+}
+# These change what the others would find, so they come last.
+UPKEEP = {
+    "experiment report": "experiment report",
+    "experiment list": "experiment list",
+    "experiment stop": "experiment stop",
+    "daily": "daily",
+    "models promote": "models promote m1",
+    "models prune": "models prune",
+    "keys create": "keys create --role read --name width",
+    "keys list": "keys list",
+    "backup": "backup backup",
+    "restore": "restore backup restored",
+    "erase": "erase {user}",
+    "models retire": "models retire",
+    "undo": "undo 3",
+}
+COMMANDS = LOADING | WITHOUT_A_MODEL | WITH_A_MODEL | UPKEEP
+_MAKES = {"init": "fresh", "backup": "backup", "restore": "restored"}
+NEXTWATCH = (sys.executable, "-m", "nextwatch.cli", "-C", "site")
+FEAST = (sys.executable, "-m", "feast.cli.cli", "-c", "site/feature_repo")
+
+
+def measure(site: Site, works: Iterable[str]) -> None:
+    for work in works:
+        words = shlex.split(COMMANDS[work].format(user=site.user(), video=site.video()))
+        command = [*FEAST, *words[1:]] if words[0] == "feast" else [*NEXTWATCH, *words]
+        if work in _MAKES:
+            shutil.rmtree(site.folder / _MAKES[work], ignore_errors=True)
+        log = site.folder / f"{work}.log"
+        with log.open("w") as output:
+            child = subprocess.Popen(command, cwd=site.folder, stdout=output, stderr=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            raise RuntimeError(f"{work} ended with {child.returncode}:\n{log.read_text()[-2000:]}")
+        site.record(work, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)

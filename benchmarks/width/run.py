@@ -1,0 +1,99 @@
+"""The CPU time and peak memory of every command, call and endpoint, at each size and shape of data.
+
+python benchmarks/width/run.py FOLDER [--events N...] [--shapes NAME...] [--works PATTERN...] [--skip PATTERN...]
+
+FOLDER keeps the files, workspaces and figures. A work that has figures there is not run again, unless with --again,
+so a run can be stopped and taken up. What a chosen work needs, such as the import or a model, is run too.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from fnmatch import fnmatch
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import calls
+import commands
+import endpoints
+from harness import report
+from sites import SHAPES, Site
+
+STAGES = (
+    (commands, (*commands.LOADING, *commands.WITHOUT_A_MODEL, *commands.WITH_A_MODEL)),
+    (calls, calls.CALLS),
+    (endpoints, endpoints.WORKS),
+    (commands, commands.UPKEEP),
+)
+WORKS = [work for _, works in STAGES for work in works]
+WITHOUT_A_MODEL = {
+    *commands.LOADING,
+    *commands.WITHOUT_A_MODEL,
+    *calls.WITHOUT_A_MODEL,
+    "backup",
+    "restore",
+    "erase",
+    "undo",
+}
+NEEDS = {
+    "audit": "recommend",
+    "restore": "backup",
+    **dict.fromkeys(("experiment report", "experiment stop", "POST /console/api/experiment"), "experiment start"),
+}
+
+
+def apart(work: Callable[..., None], *arguments: object) -> bool:
+    """In a new process, since a command's peak memory starts from its parent's. Says whether it succeeded."""
+    process = get_context("spawn").Process(target=work, args=arguments)
+    process.start()
+    process.join()
+    return not process.exitcode
+
+
+def measure(site: Site, chosen: set[str], again: bool) -> bool:
+    needed = {*commands.LOADING, *(NEEDS[work] for work in chosen & NEEDS.keys())}
+    if not site.shape.measures:
+        needed.remove("feast apply")
+    if chosen - WITHOUT_A_MODEL:
+        needed.add("train")
+    due = (needed | chosen) - site.figures().keys() | (chosen if again else set())
+    if not (site.folder / "site").exists() and not apart(site.write):
+        return False
+    stages = [(module, [work for work in works if work in due]) for module, works in STAGES]
+    return all(apart(module.measure, site, works) for module, works in stages if works)
+
+
+def cell(figures: dict[str, float] | None) -> str:
+    return f"{report.duration(figures['cpu'])}, {figures['peak'] / 1e6:,.0f} MB" if figures else "–"  # noqa: RUF001
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--events", type=int, nargs="+", default=[10**4, 10**6, 10**7], help="10000 or more")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--works", nargs="+", default=["*"], help="such as 'import *' or 'POST /v1/*'")
+    parser.add_argument("--skip", nargs="+", default=[])
+    parser.add_argument("--again", action="store_true", help="measure the chosen works anew")
+    parser.add_argument("--show", action="store_true", help="only print what has been measured")
+    given = parser.parse_args()
+    if unknown := [own for own in given.works + given.skip if not any(fnmatch(work, own) for work in WORKS)]:
+        parser.error(f"No work matches {unknown}. They are: {'; '.join(WORKS)}")
+
+    def among(work: str, patterns: list[str]) -> bool:
+        return any(fnmatch(work, pattern) for pattern in patterns)
+
+    chosen = [work for work in WORKS if among(work, given.works) and not among(work, given.skip)]
+    sites = [Site.of(given.folder.resolve(), *place) for place in product(given.events, given.shapes)]
+    failed = [site for site in sites if not given.show and not measure(site, set(chosen), given.again)]
+    figures = [site.figures() for site in sites]
+    rows = [(f"`{work}`", *(cell(own.get(work)) for own in figures)) for work in chosen]
+    report.print_table(rows, ("Work", *(f"{site.events:,} {site.folder.name}" for site in sites)))
+    sys.exit(f"Unfinished: {', '.join(str(site.folder) for site in failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
