@@ -34,6 +34,11 @@ class Caller:
 
         return FeatureStore(str(self.workspace.root / "feature_repo"))
 
+    @cached_property
+    def ranking(self):
+        """Asking for it reads the registry again, which takes longer than a lookup."""
+        return self.feast.get_feature_service("ranking")
+
     def write(self, count: int) -> None:
         from nextwatch.store.ingest import import_rows
 
@@ -46,13 +51,13 @@ class Caller:
 
     def online(self, count: int) -> None:
         rows = [{"user_id": self.site.user(), "video_id": video} for video in self.site.candidates()[:count]]
-        self.feast.get_online_features(self.feast.get_feature_service("ranking"), rows).to_dict()
+        self.feast.get_online_features(self.ranking, rows).to_dict()
 
     def historical(self) -> None:
         import pandas as pd
 
         rows = pd.read_parquet(self.site.folder / "rows.parquet").rename(columns={"timestamp": "event_timestamp"})
-        joined = self.feast.get_historical_features(rows, self.feast.get_feature_service("ranking")).to_df()
+        joined = self.feast.get_historical_features(rows, self.ranking).to_df()
         assert len(joined) == len(rows)
 
 

@@ -19,6 +19,8 @@ from nextwatch.store.models.heads import Heads, Prediction
 from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs
 
 _CHUNK_ROWS = 8192
+# A history's encoder holds several vectors for each watch of each row, which is some 80 kB a row.
+_USER_CHUNK_ROWS = 256
 
 
 class StageSpec(Spec):
@@ -53,11 +55,11 @@ class _Stage:
     def _predict(self) -> runtimes.Predict:
         return runtimes.load(self.spec.format, self.model)
 
-    def _batches(self, features: Columns, rows: int) -> Iterator[Batch]:
-        return (self.spec.inputs.encode(part, size, self.vocabularies) for part, size in _chunks(features, rows))
+    def _batches(self, features: Columns, rows: int, most: int = _CHUNK_ROWS) -> Iterator[Batch]:
+        return (self.spec.inputs.encode(part, size, self.vocabularies) for part, size in _chunks(features, rows, most))
 
-    def _run(self, features: Columns, rows: int) -> NDArray[Any]:
-        return _joined([self._predict(batch | self.tables)[0] for batch in self._batches(features, rows)])
+    def _run(self, features: Columns, rows: int, most: int = _CHUNK_ROWS) -> NDArray[Any]:
+        return _joined([self._predict(batch | self.tables)[0] for batch in self._batches(features, rows, most)])
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ class Retriever(_Stage):
 
     def user_vectors(self, features: Columns, rows: int) -> NDArray[np.float32]:
         """With no model, every user is the same."""
-        return self._run(features, rows) if self.model and rows else np.ones((rows, self.width), np.float32)
+        if self.model and rows:
+            return self._run(features, rows, _USER_CHUNK_ROWS)
+        return np.ones((rows, self.width), np.float32)
 
     @property
     def width(self) -> int:
@@ -167,12 +171,12 @@ def best(scores: NDArray[np.floating[Any]], count: int) -> NDArray[np.intp]:
     return np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, -1), kind="stable"), -1)
 
 
-def _chunks(features: Columns, rows: int) -> Iterator[tuple[Columns, int]]:
-    if rows <= _CHUNK_ROWS:
+def _chunks(features: Columns, rows: int, most: int) -> Iterator[tuple[Columns, int]]:
+    if rows <= most:
         yield features, rows
         return
-    for start in range(0, rows, _CHUNK_ROWS):
-        yield columns.take(features, slice(start, start + _CHUNK_ROWS)), min(_CHUNK_ROWS, rows - start)
+    for start in range(0, rows, most):
+        yield columns.take(features, slice(start, start + most)), min(most, rows - start)
 
 
 def _pieces(batch: Batch) -> Iterator[Batch]:
