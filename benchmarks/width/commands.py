@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 
 from sites import Site
 
@@ -47,8 +48,11 @@ UPKEEP = {
     "experiment report": "experiment report",
     "experiment list": "experiment list",
     "experiment stop": "experiment stop",
-    "daily": "daily",
+    # `daily` waits unless there is a whole day that the live model has not learned from.
+    "train --until": "train --until {two_days_ago} --promote",
+    "daily": "daily --again",
     "models promote": "models promote m1",
+    "models rollback": "models rollback",
     "models prune": "models prune",
     "keys create": "keys create --role read --name width",
     "keys list": "keys list",
@@ -65,8 +69,9 @@ FEAST = (sys.executable, "-m", "feast.cli.cli", "-c", "site/feature_repo")
 
 
 def measure(site: Site, works: Iterable[str]) -> None:
+    given = {"user": site.user(), "video": site.video(), "two_days_ago": datetime.now(UTC).date() - timedelta(days=2)}
     for work in works:
-        words = shlex.split(COMMANDS[work].format(user=site.user(), video=site.video()))
+        words = shlex.split(COMMANDS[work].format(**given))
         command = [*FEAST, *words[1:]] if words[0] == "feast" else [*NEXTWATCH, *words]
         if work in _MAKES:
             shutil.rmtree(site.folder / _MAKES[work], ignore_errors=True)

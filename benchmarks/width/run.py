@@ -41,6 +41,8 @@ WITHOUT_A_MODEL = {
 NEEDS = {
     "audit": "recommend",
     "restore": "backup",
+    "daily": "train --until",
+    "models rollback": "models promote",
     **dict.fromkeys(("experiment report", "experiment stop", "POST /console/api/experiment"), "experiment start"),
 }
 

@@ -57,6 +57,11 @@ class Snapshot:
     def _fold_pairs(self, view: ViewCells, owners: Texts, others: Texts, at: int) -> Ints:
         (owner, cells), _, number = self._cells(view, owners)
         wanted, row = _distinct((number << 32) + others.codes_in(self.memo.vocabulary))
+        # A busy user has far more cells than any request wants. The low bits of their codes sift out most of them.
+        is_near = np.zeros(2**16, bool)
+        is_near[wanted.astype(np.uint16)] = True
+        near = np.flatnonzero(is_near.take(cells["pair"].astype(np.uint16)))
+        owner, cells = owner.take(near), cells.take(near)
         pair = (owner << 32) + cells["pair"]
         group = wanted.searchsorted(pair)
         group[np.append(wanted, -1).take(group) != pair] = -1
