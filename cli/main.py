@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that none waits for Feast or torch in vain."""
 
-import gc
 import os
 import sys
 from pathlib import Path
@@ -26,8 +25,6 @@ from nextwatch.cli import (
 )
 
 _USAGE_ERROR = 2
-# Loading libraries makes many objects and little garbage. Python's own 700 has them walked over and over.
-_OBJECTS_A_COLLECTION = 100_000
 
 app = typer.Typer(
     help="A two-stage video recommender on a Feast feature store.",
@@ -75,7 +72,6 @@ app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
     output.show_progress()
     try:
         app()
