@@ -46,7 +46,9 @@ def samples_for(
     if not data.has_impressions:
         return retrieved_samples(data, plan, tuned.retriever, test=test)
     logger.info("Training a retriever up to %s, for the ranker's samples", clock.to_iso(data.periods.ranker))
-    return period_samples(data, plan, retrieval.early(first, tuned), tuned.retriever)
+    early = retrieval.early(first, tuned)
+    logger.info("Joining the ranker's features")
+    return period_samples(data, plan, early, tuned.retriever)
 
 
 def train_second_stage(
