@@ -60,10 +60,15 @@ def daily(
 def _show(run: Run) -> None:
     if run.is_repeat:
         return output.say(f"{run.day} has had its run, so nothing was done. {run.reason}")
+    said: set[str] = set()
     for checked in run.checked:
         output.say(f"Checked {checked.day}: {'set aside' if checked.is_set_aside else 'sound'}.")
         for finding in checked.findings:
-            output.say(f"  {finding.severity.capitalize()} ({finding.check}): {finding.message or finding.remedy}")
+            line = f"  {finding.severity.capitalize()} ({finding.check}): {finding.message or finding.remedy}"
+            # A warning that holds every day is given once.
+            if line not in said or finding.severity == "problem":
+                output.say(line)
+            said.add(line)
     if run.audit:
         output.say(f"Audited {run.audit['requests']:,} requests: {run.audit['mismatches']:,} mismatches.")
     for refresh in run.refreshes:
