@@ -39,6 +39,8 @@ WITHOUT_A_MODEL = {
     "undo",
 }
 NEEDS = {
+    # A write costs less while there is no online store to advance.
+    **dict.fromkeys(calls.WITHOUT_A_MODEL, "rebuild"),
     "audit": "recommend",
     "restore": "backup",
     "daily": "train --until",
@@ -69,7 +71,7 @@ def measure(site: Site, chosen: set[str], again: bool) -> bool:
 
 
 def cell(figures: dict[str, float] | None) -> str:
-    return f"{report.duration(figures['cpu'])}, {figures['peak'] / 1e6:,.0f} MB" if figures else "–"  # noqa: RUF001
+    return f"{report.duration(figures['cpu'])}, {figures['peak'] / 1e6:,.0f} MB" if figures else "not run"
 
 
 def main() -> None:
