@@ -75,7 +75,8 @@ class PostgresServer:
         subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c max_connections=500"
+        # Only the server is ever killed, and not the machine. Syncing would make its recovery wait for a busy disk.
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c max_connections=500 -c fsync=off"
         self.run(self.pg_ctl, "start", "-l", f"{self.folder}/server.log", "-o", options)
 
     def kill(self):

@@ -67,9 +67,9 @@ def test_auto_takes_the_best_on_validation_that_is_fast_enough(imported, monkeyp
     monkeypatch.setattr(contest, "cost_of", slow_trees)
     judged = mock.Mock(wraps=HeldOut)
     monkeypatch.setattr(contest, "HeldOut", judged)
-    # The network barely trains, so the trees fit better.
+    # The network's steps are far too large, so the trees fit better.
     settings = QUICK | {"ranker.name": "auto", "ranker.among": ["lightgbm", "lr"], "ranker.max_rounds": 1}
-    manifest = train(imported, settings | {"ranker.batch_size": 16, "ranker.objective": "weighted"})
+    manifest = train(imported, settings | {"ranker.batch_size": 16, "ranker.table_rate": 10})
     assert manifest.ranker.name == manifest.settings["ranker"]["name"] == "lr"
     assert manifest.card.choice.startswith("The best on validation within 5 ms is lr (XAUC")
     assert "Past the budget, lightgbm" in manifest.card.choice
