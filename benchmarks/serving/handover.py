@@ -75,7 +75,7 @@ class Handover:
         request = self.context | {REQUEST_TIME: [self.now]}
         inputs = {"retriever": retriever.inputs.model_dump(), "ranker": ranker.inputs.model_dump()}
         effort = self.bundle.index.spec.users.model_dump(include={"probes", "shortlist"})
-        return inputs | effort | {"offset": ranker.offset, "request": request}
+        return inputs | effort | {"offset": ranker.offset, "heads": ranker.heads.model_dump(), "request": request}
 
     def _features(self):
         definitions, fit, features = self.definitions, self.bundle.fit, self.plan.features

@@ -47,6 +47,20 @@ class Network:
         return self.run({name: torch.from_numpy(array) for name, array in batch.items()}).numpy()
 
 
+def expected_seconds(logits, lengths):
+    """From the chances of passing each watch time, with the lean and the calibration."""
+    heads, logits = SPEC["heads"], logits.astype(float)
+    knots, gains = heads["gains"]["knots"], np.array(heads["gains"]["rows"])
+    logs = np.log(lengths.ravel().clip(1e-3))
+    known = np.column_stack([np.interp(logs, knots, column) for column in gains[:-1].T])
+    gains = np.where(np.isnan(logs)[:, None], gains[-1], known)
+    logs = np.log((gains / (1 + np.exp(-logits[:, : gains.shape[1]]))).sum(axis=1))
+    if lean := heads["lean"]:
+        unusual = logits[:, heads["chances"]["quantile"]["column"]] - np.interp(logs, lean["logs"], lean["usual"])
+        logs += 2 * lean["strength"] * unusual.clip(-1, 1) / (1 + np.exp(logs - lean["logs"][len(lean["logs"]) // 2]))
+    return np.exp(heads["slope"] * logs + SPEC["offset"])
+
+
 class Recommender:
     def __init__(self, store, on_demand=True):
         """Without `on_demand`, the transforms are called directly, and Feast only reads stored values."""
@@ -95,7 +109,7 @@ class Recommender:
         else:
             candidates = transformed(arrays(answer, VIDEO["given"], VIDEO["embeddings"]), VIDEO["transforms"])
         values = candidates | values | {"video_id": keys["video_id"], "retrieval_score": retrieval[top]}
-        return keys["video_id"], np.exp(self.ranker(values, len(top)).astype(float) + SPEC["offset"]), values
+        return keys["video_id"], expected_seconds(self.ranker(values, len(top)), values["duration_seconds"]), values
 
 
 class Request(BaseModel):
