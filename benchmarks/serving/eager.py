@@ -89,6 +89,7 @@ OPERATORS = {
     "Div": _divide,
     "Equal": torch.eq,
     "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, shape.tolist())),
+    "Flatten": lambda x, axis=1: x.flatten(axis).flatten(0, axis - 1),
     "Gather": lambda x, index, axis=0: x[(slice(None),) * (axis % x.ndim) + (index,)],
     "Gemm": _gemm,
     "GreaterOrEqual": torch.ge,
