@@ -61,7 +61,7 @@ def filled(judge: Judge, scores: Scorecard, cost: Cost) -> Card:
         one_label_groups=judge.one_label_groups,
         fit=figures(scores.estimates),
         calibration=[
-            CalibrationBin(rows=part.rows, predicted=part.predicted, actual=_figure(part.actual))
+            CalibrationBin(rows=part.rows, predicted=part.predicted, actual=figure(part.actual))
             for part in scores.calibration
         ],
         cost=cost,
@@ -91,9 +91,9 @@ def cost_of(data: Dataset, fitted: Fitted, samples: PeriodSamples) -> Cost:
 
 
 def figures(estimates: Mapping[str, Estimate]) -> dict[str, Figure]:
-    return {name: _figure(estimate) for name, estimate in estimates.items()}
+    return {name: figure(estimate) for name, estimate in estimates.items()}
 
 
-def _figure(estimate: Estimate) -> Figure:
+def figure(estimate: Estimate) -> Figure:
     low, high = (end if math.isfinite(end) else None for end in (estimate.low, estimate.high))
     return Figure(value=estimate.value, low=low, high=high)

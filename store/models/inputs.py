@@ -54,5 +54,10 @@ class Inputs(Spec):
         return batch
 
 
+def take(batch: Batch, rows: slice | NDArray[np.bool_]) -> Batch:
+    """A row that stands for all still does."""
+    return {name: array[rows] if len(array) > 1 else array for name, array in batch.items()}
+
+
 def encode_texts(texts: Texts, vocabulary: Vocabulary) -> NDArray[np.int32]:
     return (texts.codes_in(vocabulary) + FIRST_TERM) * (texts.codes != ABSENT)

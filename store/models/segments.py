@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.heads import Heads, Prediction
-from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, Batch, Inputs
+from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, Batch, Inputs, take
 
 
 def keys_of(batch: Batch, inputs: Inputs, feature: str) -> NDArray[np.float32]:
@@ -25,7 +25,7 @@ def value_of(key: float, inputs: Inputs, feature: str, vocabularies: dict[str, V
 
 
 def rows_of(batch: Batch, rows: NDArray[np.bool_]) -> Batch:
-    return batch if rows.all() else {name: array[rows] if len(array) > 1 else array for name, array in batch.items()}
+    return batch if rows.all() else take(batch, rows)
 
 
 def laid_over(shared: Prediction, heads: Heads, rows: NDArray[np.bool_], own: Prediction) -> Prediction:

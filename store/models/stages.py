@@ -16,7 +16,7 @@ from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models import runtimes, segments
 from nextwatch.store.models.blend import Blend, CoWatch
 from nextwatch.store.models.heads import Heads, Prediction
-from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs
+from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs, take
 
 _CHUNK_ROWS = 8192
 # A history's encoder holds several vectors for each watch of each row, which is some 80 kB a row.
@@ -181,7 +181,7 @@ def _chunks(features: Columns, rows: int, most: int) -> Iterator[tuple[Columns, 
 
 def _pieces(batch: Batch) -> Iterator[Batch]:
     for start in range(0, len(batch[NUMBERS]), _CHUNK_ROWS):
-        yield {name: array[start : start + _CHUNK_ROWS] if len(array) > 1 else array for name, array in batch.items()}
+        yield take(batch, slice(start, start + _CHUNK_ROWS))
 
 
 def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -11,12 +11,12 @@ from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.history import History
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
-from nextwatch.store.models.cards import Card, Figure
+from nextwatch.store.models.cards import Card
 from nextwatch.store.models.heads import CLICK
 from nextwatch.store.runs import Gap
 from nextwatch.training import metrics
 from nextwatch.training.candidates import Replay
-from nextwatch.training.cards import filled
+from nextwatch.training.cards import figure, filled
 from nextwatch.training.dataset import open_source
 from nextwatch.training.evaluation import held_out, lists
 from nextwatch.training.metrics import Measured
@@ -117,7 +117,6 @@ class Recent:
     ) -> Gap:
         change = (new - old).estimate()
         margin = self._options.ranker_margin if stage == "ranker" else self._options.retriever_margin
-        low, high = (end if np.isfinite(end) else None for end in (change.low, change.high))
         return Gap(
             stage=stage,
             measure=name,
@@ -125,6 +124,6 @@ class Recent:
             users=len(old.without),
             old=old.value,
             new=new.value,
-            difference=Figure(value=change.value, low=low, high=high),
+            difference=figure(change),
             is_worse=max(direction * change.low, direction * change.high) < -margin * abs(old.value),
         )
