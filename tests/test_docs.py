@@ -32,7 +32,7 @@ def beside_site(trained, tmp_path, monkeypatch):
 
 
 def test_the_declarations_apply(workspace):
-    declarations = [*examples("README.md"), *examples("docs/features.md")[:-1], *examples("docs/content.md")]
+    declarations = [*examples("README.md"), *examples("docs/features.md")[:-1], *examples("docs/models/content.md")]
     with (workspace.feature_repo / "features.py").open("a") as features:
         features.write("\n".join(["from nextwatch.store.declare import Mean", *declarations]))
     rated = {"video_id": ["v"], "rated_at": [datetime(2024, 3, 4, tzinfo=UTC)], "quality": [0.5]}
@@ -45,8 +45,8 @@ def test_the_declarations_apply(workspace):
 @pytest.mark.parametrize(
     "page",
     [
-        *("features", "training", "serving", "evaluating", "comparing", "importing", "simulator", "experiments"),
-        *("daily", "bayesian", "scaling"),
+        *("features", "importing", "models/training", "models/evaluating", "models/choosing", "reference/simulator"),
+        *("operating/serving", "operating/experiments", "operating/daily", "operating/bayesian", "operating/scaling"),
     ],
 )
 def test_the_programs_run(page, beside_site, tmp_path):
