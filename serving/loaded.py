@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from nextwatch.serving.inventory import Inventory
 from nextwatch.serving.live import LiveModel
+from nextwatch.serving.retrieval.inventory import Inventory
 from nextwatch.serving.settings import SourceFeatures
 from nextwatch.store.catalogue import Catalogue
 from nextwatch.store.feature_store import FeatureStore, request_time

@@ -13,7 +13,7 @@ from nextwatch.serving.answers import Health, Recommendation
 from nextwatch.serving.bayes.learning import Learning
 from nextwatch.serving.deadline import Attempt, Deadline
 from nextwatch.serving.entering import Entering
-from nextwatch.serving.feature_log import FeatureLog
+from nextwatch.serving.feature_log.writer import FeatureLog
 from nextwatch.serving.request import Request
 from nextwatch.serving.settings import MAX_CANDIDATES, MAX_K, ServeSettings
 from nextwatch.serving.state import ServingState

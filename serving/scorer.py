@@ -6,19 +6,20 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.serving import conditions, cursor, selection
+from nextwatch.serving import cursor, selection
 from nextwatch.serving.answers import Item, Recommendation, Stage
 from nextwatch.serving.bayes import exploring
 from nextwatch.serving.bayes.posterior import Belief, lifted
 from nextwatch.serving.bayes.regressors import Regressors
-from nextwatch.serving.candidates import Candidates, gather
 from nextwatch.serving.deadline import CATALOGUE, EVENT_LOG, ONLINE_STORE, RANKER, Attempt, TooFewError
-from nextwatch.serving.inventory import Vectors
+from nextwatch.serving.feature_log.layout import LoggedRequest
 from nextwatch.serving.lineup import Route
-from nextwatch.serving.log_format import LoggedRequest
 from nextwatch.serving.request import Request
+from nextwatch.serving.retrieval import conditions
+from nextwatch.serving.retrieval.candidates import Candidates, gather
+from nextwatch.serving.retrieval.inventory import Vectors
+from nextwatch.serving.retrieval.sources import Sources
 from nextwatch.serving.selection import Places
-from nextwatch.serving.sources import Sources
 from nextwatch.serving.state import ServingState
 from nextwatch.store.catalogue import Mask, Rows
 from nextwatch.store.errors import Unavailable

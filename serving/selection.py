@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.serving.inventory import Inventory, Vectors
+from nextwatch.serving.retrieval.inventory import Inventory, Vectors
 from nextwatch.serving.settings import SelectionSettings
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Rows

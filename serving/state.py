@@ -11,8 +11,8 @@ import numpy as np
 from nextwatch.serving.bayes.shelf import Shelf
 from nextwatch.serving.lineup import Lineup
 from nextwatch.serving.loaded import LoadedModel
+from nextwatch.serving.retrieval.trending import Trending
 from nextwatch.serving.settings import ServeSettings
-from nextwatch.serving.trending import Trending
 from nextwatch.store import pacing
 from nextwatch.store.catalogue import Catalogue
 from nextwatch.store.errors import NextwatchError, Unavailable

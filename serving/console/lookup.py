@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nextwatch.serving.console import reasons
-from nextwatch.serving.log_format import LoggedRequest
+from nextwatch.serving.feature_log.layout import LoggedRequest
 from nextwatch.serving.recommender import Recommender
 from nextwatch.store import census
 from nextwatch.store.experiments.registry import ExperimentRegistry

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nextwatch.serving.audit import last_report, last_report_at
+from nextwatch.serving.feature_log.audit import last_report, last_report_at
 from nextwatch.store import checked
 from nextwatch.store.metadata import commits
 from nextwatch.store.models.registry import ModelRegistry

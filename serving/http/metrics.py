@@ -13,7 +13,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from nextwatch.serving.answers import Health, Recommendation
-from nextwatch.serving.audit import AuditReport
+from nextwatch.serving.feature_log.audit import AuditReport
 from nextwatch.serving.http.probes import State
 from nextwatch.serving.http.schemas import Problem, Written
 from nextwatch.store import clock

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, RootModel, SkipValidation, WithJsonSchema
 
 from nextwatch.serving.answers import Item, Stage
-from nextwatch.serving.conditions import Filters
+from nextwatch.serving.retrieval.conditions import Filters
 from nextwatch.serving.settings import MAX_CANDIDATES, MAX_K
 from nextwatch.store.ingest import ImportReport
 from nextwatch.store.ingest.live import MAX_BATCH_ROWS

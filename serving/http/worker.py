@@ -3,9 +3,9 @@
 import asyncio
 import threading
 
-from nextwatch.serving.audit import last_report
 from nextwatch.serving.bayes import summaries
 from nextwatch.serving.console.desk import Desk
+from nextwatch.serving.feature_log.audit import last_report
 from nextwatch.serving.http.loader import Loader
 from nextwatch.serving.http.metrics import Metrics
 from nextwatch.serving.http.probes import Probes, State

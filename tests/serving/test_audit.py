@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nextwatch.serving import Recommender, audit
-from nextwatch.serving.replay import share_joins
+from nextwatch.serving.feature_log.replay import share_joins
 from nextwatch.store import clock
 from nextwatch.store.clock import DAY, HOUR
 from nextwatch.store.features import registry

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 from helpers import copy_of
 
-from nextwatch.serving.conditions import meeting
+from nextwatch.serving.retrieval.conditions import meeting
 from nextwatch.store.catalogue import Catalogue, Lists
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.ingest import import_rows, undo_import

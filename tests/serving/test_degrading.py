@@ -9,10 +9,11 @@ import pytest
 from helpers import videos, watch
 from servers import wait_until
 
-from nextwatch.serving import Recommender, audit, feature_log
-from nextwatch.serving.charts import Chart
+from nextwatch.serving import Recommender, audit
 from nextwatch.serving.deadline import Deadline
-from nextwatch.serving.inventory import Inventory
+from nextwatch.serving.feature_log import writer
+from nextwatch.serving.retrieval.charts import Chart
+from nextwatch.serving.retrieval.inventory import Inventory
 from nextwatch.store import clock, metadata
 from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.ingest import import_rows
@@ -109,7 +110,7 @@ def test_with_no_online_store_the_filters_hold_and_the_defaults_are_logged(serve
 
     wait_until(lambda: server.recommend(regular).degraded == ())
     server.close()
-    logged = [pq.read_table(path) for path in trained.requests.glob(f"*/*{feature_log.DEFAULTS}")]
+    logged = [pq.read_table(path) for path in trained.requests.glob(f"*/*{writer.DEFAULTS}")]
     row = next(row for table in logged for row in table.to_pylist() if row["request_id"] == answer.request_id)
     assert (row["degraded"], row["user.watched_ids"]) == (["online_store"], [])
     report = audit(trained)
@@ -164,10 +165,10 @@ def test_a_replaced_model_is_freed_without_the_collector(server, trained):
 
 
 def test_a_full_buffer_and_a_full_disk_are_counted_and_the_audit_shows_them(trained, gate, monkeypatch):
-    to_table = feature_log.to_table
-    monkeypatch.setattr(feature_log, "_BUFFER_REQUESTS", 2)
-    monkeypatch.setattr(feature_log, "_BATCH_REQUESTS", 1)
-    monkeypatch.setattr(feature_log, "to_table", lambda requests: gate.wait() and to_table(requests))
+    to_table = writer.to_table
+    monkeypatch.setattr(writer, "_BUFFER_REQUESTS", 2)
+    monkeypatch.setattr(writer, "_BATCH_REQUESTS", 1)
+    monkeypatch.setattr(writer, "to_table", lambda requests: gate.wait() and to_table(requests))
     monkeypatch.setattr(pq, "write_table", mock.Mock(side_effect=OSError(28, "No space left on device")))
     with Recommender(trained, {"deadline_ms": 60_000}, degrade=True) as server:
         for _ in range(10):

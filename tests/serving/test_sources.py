@@ -6,8 +6,9 @@ import pyarrow.compute as pc
 import pytest
 from helpers import videos, watch
 
-from nextwatch.serving import Recommender, audit, charts
-from nextwatch.serving.candidates import Source, gather
+from nextwatch.serving import Recommender, audit
+from nextwatch.serving.retrieval import charts
+from nextwatch.serving.retrieval.candidates import Source, gather
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Catalogue
 from nextwatch.store.errors import NextwatchError

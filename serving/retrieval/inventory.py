@@ -5,8 +5,8 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.serving.charts import Chart
-from nextwatch.serving.newcomers import Newcomers
+from nextwatch.serving.retrieval.charts import Chart
+from nextwatch.serving.retrieval.newcomers import Newcomers
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Catalogue, Mask, Rows
 from nextwatch.store.features.vocabulary import Texts

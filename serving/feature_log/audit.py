@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from nextwatch.serving import digests
-from nextwatch.serving.replay import share_joins
+from nextwatch.serving.feature_log import digests
+from nextwatch.serving.feature_log.replay import share_joins
 from nextwatch.store import clock, files, metadata, served
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns, registry

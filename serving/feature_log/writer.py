@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from nextwatch.serving import erasing
 from nextwatch.serving.deadline import ONLINE_STORE
-from nextwatch.serving.log_format import LoggedRequest, to_table
+from nextwatch.serving.feature_log.layout import LoggedRequest, to_table
 from nextwatch.store import clock, files, locks, metadata
 from nextwatch.store.errors import Unavailable
 from nextwatch.store.features.columns import REQUEST_TIME

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nextwatch.serving.charts import Chart, Keys
+from nextwatch.serving.retrieval.charts import Chart, Keys
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Catalogue
 from nextwatch.store.feature_store import FeatureStore, request_time

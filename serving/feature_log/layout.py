@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nextwatch.serving import digests
+from nextwatch.serving.feature_log import digests
 from nextwatch.serving.live import LiveModel
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Column, Columns

@@ -1,0 +1,1 @@
+"""The feature log: its `writer`, its `layout` on disk, and the `audit` that computes it again offline."""
