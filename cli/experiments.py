@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nextwatch.store.experiments.design import Arm, Experiment
     from nextwatch.store.experiments.registry import ExperimentRegistry
     from nextwatch.store.experiments.results import Report
-    from nextwatch.store.experiments.statistics import Interval
+    from nextwatch.store.models.cards import Figure
 
 app = typer.Typer(help="Compare models and settings on real users.", no_args_is_help=True)
 
@@ -158,7 +158,7 @@ def _show(report: Report) -> None:
     output.say("\n".join(["", *notes, "", *report.conclusions]))
 
 
-def _range(interval: Interval | None, show: Callable[[float], str]) -> str | None:
+def _range(interval: Figure | None, show: Callable[[float], str]) -> str | None:
     if interval is None or interval.low is None or interval.high is None:
         return show(interval.value) if interval else None
     return f"{show(interval.value)} ({show(interval.low)} to {show(interval.high)})"

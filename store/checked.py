@@ -3,8 +3,8 @@
 from typing import Literal
 
 from nextwatch.store import files
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.profile import Profile
+from nextwatch.store.specs import Spec
 from nextwatch.store.workspace import Workspace
 
 _FILE = "check.json"

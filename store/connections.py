@@ -12,11 +12,11 @@ from pydantic import Field
 
 from nextwatch.store import duck, files, metadata
 from nextwatch.store.errors import NextwatchError, lacking_extra
-from nextwatch.store.features.definitions import digest
 from nextwatch.store.online.embedded import open_embedded
 from nextwatch.store.online.kv import KeyValues
 from nextwatch.store.settings import Settings
 from nextwatch.store.shards import EngineName, Local, RaySettings, Sharding
+from nextwatch.store.specs import digest
 
 # These take precedence, so that a password can stay out of the file.
 _VARIABLES = {"database": "NEXTWATCH_DATABASE_URL", "online": "NEXTWATCH_ONLINE_URL"}

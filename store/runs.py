@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from nextwatch.store import clock, files, locks
 from nextwatch.store.checked import Finding
 from nextwatch.store.errors import NextwatchError, Unavailable
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.models.cards import Figure
+from nextwatch.store.specs import Spec
 from nextwatch.store.workspace import Workspace
 
 # A run that was killed stays "running". "refused" is for the data, and "kept" for a candidate that was worse.

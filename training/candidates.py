@@ -8,7 +8,8 @@ from scipy import sparse
 
 from nextwatch.store.clock import NEVER
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
-from nextwatch.store.models.stages import Retriever, best
+from nextwatch.store.models.stages import Retriever
+from nextwatch.store.models.top import best
 from nextwatch.training.metrics import Array
 from nextwatch.training.samples import RECEIVED, Samples
 

@@ -3,7 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nextwatch.store.experiments.statistics import Interval, Metric, Verdict
+from nextwatch.store.experiments.statistics import Metric, Verdict
+from nextwatch.store.models.cards import Figure
 
 
 @dataclass(frozen=True)
@@ -18,14 +19,14 @@ class ArmResult:
     users: int
     users_with_impressions: int
     users_with_watch_time: int
-    watch_seconds_per_user: Interval | None
-    click_rate: Interval | None
+    watch_seconds_per_user: Figure | None
+    click_rate: Figure | None
 
 
 @dataclass(frozen=True)
 class Point:
     day: int
-    lift: Interval
+    lift: Figure
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Comparison:
 
     arm: str
     metric: Metric
-    lift: Interval | None
+    lift: Figure | None
     # The smallest true lift that this look finds four times in five.
     detectable_lift: float | None
     verdict: Verdict

@@ -5,13 +5,13 @@ true lift may move with it, so their guarantee does not hold. Instead each day h
 the parts add up to `ERROR_RATE` over any number of days. That bound asks nothing of how one day follows from another.
 """
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from nextwatch.store.experiments.outcomes import Floats, Ints, Users
+from nextwatch.store.models.cards import Figure
 
 ERROR_RATE, POWER = 0.05, 0.8
 # An arm with fewer users who watched, or clicked, is too far from a normal curve to be given an interval.
@@ -28,19 +28,10 @@ METRICS: tuple[Metric, ...] = ("watch_seconds_per_user", "click_rate")
 Verdict = Literal["better", "worse", "undecided", "too_few"]
 
 
-@dataclass(frozen=True)
-class Interval:
-    """The bounds are None while there are too few users."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
-
-
 class Lift(NamedTuple):
     """Over the control, where 0.05 is 5% more. `detectable` is the least that today's look finds with `POWER`."""
 
-    interval: Interval
+    interval: Figure
     detectable: float
     verdict: Verdict
 
@@ -50,17 +41,17 @@ def share_of(day: int) -> float:
     return day**2 / (day**2 + _MIDDLE_DAY**2) - (day - 1) ** 2 / ((day - 1) ** 2 + _MIDDLE_DAY**2)
 
 
-def level(users: Users, metric: Metric, arm: int, day: int) -> Interval | None:
+def level(users: Users, metric: Metric, arm: int, day: int) -> Figure | None:
     """An arm's own figure, as counted: neither capped nor adjusted. None if there is nothing to divide by."""
     top, bottom = (column[users.arms == arm] for column in _fraction(users, metric))
     if not bottom.any():
         return None
     value = float(top.sum() / bottom.sum())
     if np.count_nonzero(top) < MIN_USERS:
-        return Interval(value)
+        return Figure(value)
     error = np.sqrt(_influence(top, bottom).var(ddof=1) / len(top))
     factor = float(np.exp(_quantile(len(top) - 1, ERROR_RATE * share_of(day)) * error))
-    return Interval(value, value / factor, min(value * factor, 1 if metric == "click_rate" else np.inf))
+    return Figure(value, value / factor, min(value * factor, 1 if metric == "click_rate" else np.inf))
 
 
 def lifts(users: Users, metric: Metric, arms: int, day: int) -> list[Lift | None]:
@@ -145,7 +136,7 @@ def _lift(control: _Log, arm: _Log, rate: float, visible: float) -> Lift:
     value, low, high = np.expm1(difference + np.array([0, -quantile, quantile]) * error).tolist()
     detectable = float(np.expm1((quantile + special.stdtrit(freedom, POWER)) * error / visible))
     verdict: Verdict = "better" if low > _ROUNDING else "worse" if high < -_ROUNDING else "undecided"
-    return Lift(Interval(value, low, high), detectable, verdict)
+    return Lift(Figure(value, low, high), detectable, verdict)
 
 
 def _quantile(freedom: float, rate: float) -> float:

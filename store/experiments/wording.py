@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from nextwatch.store.experiments.design import OWN
 from nextwatch.store.experiments.results import ArmResult, Comparison
-from nextwatch.store.experiments.statistics import MIN_USERS, Interval
+from nextwatch.store.experiments.statistics import MIN_USERS
+from nextwatch.store.models.cards import Figure
 
 NAMES = {"watch_seconds_per_user": "watch time per user", "click_rate": "click rate"}
 
@@ -50,5 +51,5 @@ def _sentence(comparison: Comparison, control: str) -> str:
     return f"{arm} is {comparison.verdict} than {control} in {name}: {lift.value:+.1%}, and {_span(lift)}."
 
 
-def _span(lift: Interval) -> str:
+def _span(lift: Figure) -> str:
     return f"between {lift.low:+.1%} and {lift.high:+.1%}"

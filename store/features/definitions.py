@@ -1,25 +1,17 @@
 """The Feast registry's features as plain data, so that using them does not need Feast loaded."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.aggregations import AnyAggregation, Latest
 from nextwatch.store.features.columns import REQUEST_TIME, DType
+from nextwatch.store.specs import Spec, digest
 from nextwatch.store.tables import ID_COLUMN, Table
-
-# The features that the scorer acts on, which the service `filters` can list.
-FILTERS = ("times_watched", "times_disliked", "available")
-
-
-class Spec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Key(Spec):
@@ -243,7 +235,3 @@ def keys_of(view: View) -> tuple[Key, ...]:
     if isinstance(view, StoredView):
         return view.keys
     return (view.key,) if isinstance(view, EmbeddingView) else ()
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.features.columns import Columns
-from nextwatch.store.features.definitions import FILTERS
+
+# The features that the scorer acts on, which the service can list.
+FILTERS = ("times_watched", "times_disliked", "available")
 
 
 def reasons_to_drop(features: Columns) -> dict[str, NDArray[np.bool_]]:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Column
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.specs import Spec
 
 BINS, TERMS = 24, 12
 # A text is named only if it comes with this many users, so that none is any one user's own.

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.features.columns import Columns
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
+from nextwatch.store.specs import Spec
 
 # The vocabulary that numbers the table's rows and neighbours.
 CO_WATCHED = "ranking/co_watched"

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.features.definitions import Definitions, Spec
+from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.fit import Embedding, Fit
 from nextwatch.store.models import runtimes
 from nextwatch.store.models.blend import CO_WATCHED, CoWatch
 from nextwatch.store.models.cards import Card
 from nextwatch.store.models.index import Files, Index, IndexSpec, mapped, open_index
 from nextwatch.store.models.stages import Content, Ranker, Retriever, StageSpec
+from nextwatch.store.specs import Spec
 
 # The vocabulary that numbers the rows of the retriever's video vectors.
 RETRIEVABLE = "retrieval/video_id"

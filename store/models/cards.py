@@ -3,18 +3,21 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic.dataclasses import dataclass
+
 from nextwatch.store import files
-from nextwatch.store.features.definitions import Spec
+from nextwatch.store.specs import Spec
 
 _COMPARISON = "comparison.json"
 
 
-class Figure(Spec):
-    """With its 95% interval over users. An end that the rows cannot give is None."""
+@dataclass(frozen=True)
+class Figure:
+    """A value with its interval over users. An end that there are too few rows to give is None."""
 
     value: float
-    low: float | None
-    high: float | None
+    low: float | None = None
+    high: float | None = None
 
     @property
     def leaves_out_zero(self) -> bool:
@@ -37,7 +40,7 @@ class Cost(Spec):
 
 
 class Card(Spec):
-    """`fit` and `calibration` are of held-out impressions, and empty where there are none."""
+    """`fit` and `calibration` are of held-out impressions, with 95% intervals, and empty where there are none."""
 
     rows: int = 0
     users: int = 0

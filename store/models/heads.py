@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.models.inputs import NUMBERS, Batch
+from nextwatch.store.specs import Spec
 
 Floats = NDArray[np.floating[Any]]
 

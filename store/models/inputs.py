@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.features.columns import Columns
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.vocabulary import ABSENT, Texts, Vocabulary
+from nextwatch.store.specs import Spec
 
 # The rows of an embedding table that come before the vocabulary's own.
 PADDING, UNKNOWN, FIRST_TERM = 0, 1, 2

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models import runtimes, segments
 from nextwatch.store.models.blend import Blend, CoWatch
 from nextwatch.store.models.heads import Heads, Prediction
 from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs, take
+from nextwatch.store.models.top import best as best
+from nextwatch.store.specs import Spec
 
 _CHUNK_ROWS = 8192
 # A history's encoder holds several vectors for each watch of each row, which is some 80 kB a row.
@@ -161,14 +162,6 @@ class Ranker(_Stage):
             parts.append([logits, self.spec.heads.log_expected(logits, batch), *last[:hidden]])
         logits, logs, *last = map(_joined, zip(*parts, strict=True))
         return logits, logs, last[0] if last else None
-
-
-def best(scores: NDArray[np.floating[Any]], count: int) -> NDArray[np.intp]:
-    """The places of the highest scores along the last axis, highest first."""
-    if count >= scores.shape[-1]:
-        return np.argsort(-scores, kind="stable")
-    top = np.sort(np.argpartition(scores, -count)[..., -count:])
-    return np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, -1), kind="stable"), -1)
 
 
 def _chunks(features: Columns, rows: int, most: int) -> Iterator[tuple[Columns, int]]:

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from nextwatch.store.clock import MINUTE, NEVER
 from nextwatch.store.features.aggregations import Window
 from nextwatch.store.features.columns import Columns, texts_from_arrow
-from nextwatch.store.features.definitions import StoredView, digest
+from nextwatch.store.features.definitions import StoredView
 from nextwatch.store.features.folds import CELL, NOTHING, Cells, Fold, Ints, Total, run_starts
 from nextwatch.store.features.layout import Layout
 from nextwatch.store.features.vocabulary import Vocabulary
+from nextwatch.store.specs import digest
 
 # Cells, and the number of the owner that each belongs to.
 Owned = tuple[Ints, Cells]

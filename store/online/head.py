@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from nextwatch.store.clock import BEGINNING
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.online.kv import Read
+from nextwatch.store.specs import Spec
 
 # No view's prefix, which is hexadecimal, starts like these keys.
 HEAD_KEY = b"~head"

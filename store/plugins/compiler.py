@@ -14,7 +14,6 @@ from nextwatch.store.features import capture, history
 from nextwatch.store.features.aggregations import AnyAggregation, FileValue, Latest
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.features.definitions import (
-    FILTERS,
     ContextView,
     Definitions,
     DistributionView,
@@ -26,6 +25,7 @@ from nextwatch.store.features.definitions import (
     ViewFile,
     keys_of,
 )
+from nextwatch.store.features.filters import FILTERS
 from nextwatch.store.plugins import tags
 from nextwatch.store.plugins.types import dtype_of_field, missable
 from nextwatch.store.tables import ID_COLUMN

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.features.definitions import Spec
 from nextwatch.store.models.heads import CLICK, QUANTILE, ByLength, Chance, Heads
+from nextwatch.store.specs import Spec
 from nextwatch.training.rankers.base import Labelled, Objective, RankerModel, RankingTask
 from nextwatch.training.rankers.watch_times import thresholds_and_gains
 

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from nextwatch.store import served
 from nextwatch.store.clock import DAY
-from nextwatch.store.features.definitions import digest
 from nextwatch.store.features.profile import has_value
 from nextwatch.store.models.bundle import Bundle, Manifest
 from nextwatch.store.runs import OwnData, Run, Stage
 from nextwatch.store.settings import Settings
+from nextwatch.store.specs import digest
 from nextwatch.training.pipeline import NO_RANKER, chosen_models
 from nextwatch.training.refreshing.judging import Recent
 from nextwatch.training.refreshing.settings import RebirthSettings

@@ -6,8 +6,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.store.features.definitions import Spec
-from nextwatch.store.models.stages import best
+from nextwatch.store.models.top import best
+from nextwatch.store.specs import Spec
 
 Vectors = NDArray[np.float32]
 Rows = NDArray[np.intp]
@@ -66,7 +66,7 @@ class Exact:
 
 def nearest(videos: Vectors, query: Vectors, count: int) -> Rows:
     # A matrix product would share a large catalogue out among threads, and round a row's score by its place.
-    return best(np.vecdot(videos, query), count) if count else np.empty(0, np.intp)
+    return best(np.vecdot(videos, query), count)
 
 
 def mapped(path: Path) -> NDArray[Any]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from nextwatch.store.models.index.approximate import Sketch, search
 from nextwatch.store.models.index.exact import Effort, Rows, Vectors
-from nextwatch.store.models.stages import best
+from nextwatch.store.models.top import best
 
 _SAMPLE_QUERIES = 300
 _TRIES = 3
