@@ -1,15 +1,13 @@
 """Training the second stage, on a period that the retriever behind its samples has not seen."""
 
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.store.features.columns import REQUEST_TIME, Column, Columns
-from nextwatch.store.features.folds import run_starts
+from nextwatch.store.features.columns import Column, Columns
 from nextwatch.store.features.plan import Plan
-from nextwatch.store.features.vocabulary import Texts, Vocabulary
+from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 from nextwatch.store.models.stages import Ranker, Retriever
 from nextwatch.training.dataset import Dataset
@@ -118,12 +116,7 @@ def with_ranking_features(data: Dataset, plan: Plan, retriever: Retriever, rows:
     """`rows` have their retrieval features already."""
     needed = [*plan.features, *(retriever.content.spec.inputs.features if retriever.content else ())]
     rows |= data.features(data.store.plan(data.definitions, [n for n in needed if n not in rows.columns]), rows)
-    # A request's candidates are together, and share one user vector.
-    asked = (rows.columns[name] for name in ("user_id", REQUEST_TIME, *data.retrieval.context, *data.retrieval.keys))
-    keys = (np.atleast_2d((column.codes if isinstance(column, Texts) else column).T) for column in asked)
-    starts = run_starts(*chain.from_iterable(keys))
-    first = {name: rows.columns[name][starts] for name in retriever.spec.inputs.features}
-    users = retriever.user_vectors(first, int(starts.sum()))[starts.cumsum() - 1]
+    users = retriever.user_vectors(rows.columns, len(rows))
     return rows | {RETRIEVAL_SCORE: retriever.scores(users, rows.texts(CANDIDATE), rows.columns)}
 
 

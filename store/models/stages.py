@@ -12,7 +12,7 @@ from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.fit import Embedding
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
-from nextwatch.store.models import runtimes, segments
+from nextwatch.store.models import histories, runtimes, segments
 from nextwatch.store.models.blend import Blend, CoWatch
 from nextwatch.store.models.heads import Heads, Prediction
 from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs, take
@@ -20,8 +20,8 @@ from nextwatch.store.models.top import best as best
 from nextwatch.store.specs import Spec
 
 _CHUNK_ROWS = 8192
-# A history's encoder holds several vectors for each watch of each row, which is some 80 kB a row.
-_USER_CHUNK_ROWS = 256
+# Equal rows are found among this many.
+_USER_CHUNK_ROWS = 250_000
 
 
 class StageSpec(Spec):
@@ -59,8 +59,8 @@ class _Stage:
     def _batches(self, features: Columns, rows: int, most: int = _CHUNK_ROWS) -> Iterator[Batch]:
         return (self.spec.inputs.encode(part, size, self.vocabularies) for part, size in _chunks(features, rows, most))
 
-    def _run(self, features: Columns, rows: int, most: int = _CHUNK_ROWS) -> NDArray[Any]:
-        return _joined([self._predict(batch | self.tables)[0] for batch in self._batches(features, rows, most)])
+    def _run(self, batch: Batch) -> NDArray[Any]:
+        return self._predict(batch | self.tables)[0]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Content(_Stage):
 
     def vectors(self, features: Columns, rows: int) -> NDArray[np.float32]:
         """Shape (rows, width), as the retriever's own."""
-        return self._run(features, rows)
+        return _joined([self._run(batch) for batch in self._batches(features, rows)])
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,9 @@ class Retriever(_Stage):
 
     def user_vectors(self, features: Columns, rows: int) -> NDArray[np.float32]:
         """With no model, every user is the same."""
-        if self.model and rows:
-            return self._run(features, rows, _USER_CHUNK_ROWS)
-        return np.ones((rows, self.width), np.float32)
+        if not (self.model and rows):
+            return np.ones((rows, self.width), np.float32)
+        return _joined([histories.run(self._run, batch) for batch in self._batches(features, rows, _USER_CHUNK_ROWS)])
 
     @property
     def width(self) -> int:
