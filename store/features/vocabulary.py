@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, repeat
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,6 +26,22 @@ class _Edition:
     """Stands for a vocabulary until one of its terms is replaced."""
 
 
+class _Translation(NamedTuple):
+    """For each of the first `ours` terms of one vocabulary, its code if it is among the first `theirs` of another."""
+
+    table: NDArray[np.int32]
+    ours: int
+    theirs: int
+
+    def inverse(self) -> _Translation:
+        # Another thread may be filling in later terms.
+        codes = self.table[: self.ours].copy()
+        shared = np.flatnonzero((codes >= 0) & (codes < self.theirs))
+        table = np.full(self.theirs + 1, ABSENT, np.int32)
+        table[codes[shared]] = shared
+        return _Translation(table, self.theirs, self.ours)
+
+
 class Vocabulary:
     """Distinct texts, numbered from 0 in the order they were added."""
 
@@ -35,8 +51,7 @@ class Vocabulary:
         # Each array has room to spare at its end, so that index ABSENT finds the fill value.
         self._terms: NDArray[np.object_] = np.full(1, None)
         self._hashes: NDArray[np.uint64] = np.zeros(1, np.uint64)
-        # For each target: the table, and how many terms of each side it covers.
-        self._translations: WeakKeyDictionary[_Edition, tuple[NDArray[np.int32], int, int]] = WeakKeyDictionary()
+        self._translations: WeakKeyDictionary[_Edition, _Translation] = WeakKeyDictionary()
         self._edition = _Edition()
         self._arrow: pa.Array | None = None
         self._growing = threading.Lock()
@@ -98,19 +113,27 @@ class Vocabulary:
         if target is self:
             return codes
         translations, edition = self._translations, target._edition
-        table, ours, theirs = translations.get(edition) or (np.empty(0, np.int32), 0, 0)
-        sizes = self._size, target._size
-        if (ours, theirs) != sizes or not len(table):
-            table = with_room(table, sizes[0], ABSENT)
-            if sizes[0] - ours + sizes[1] - theirs > min(sizes):
-                # Going through the smaller one whole is less work.
-                ours, theirs = (0, sizes[1]) if sizes[0] <= sizes[1] else (sizes[0], 0)
-            table[ours : sizes[0]] = target.encode(self.terms(ours, sizes[0]))
-            found = self.encode(target.terms(theirs, sizes[1]))
-            known = np.flatnonzero((found >= 0) & (found < sizes[0]))
-            table[found[known]] = known + theirs
-            translations[edition] = table, *sizes
-        return table.take(codes)
+        known = translations.get(edition)
+        if known is None or known.ours != self._size or known.theirs != target._size:
+            known = translations[edition] = self._caught_up(known or self._first_translation(target), target)
+        return known.table.take(codes)
+
+    def _first_translation(self, target: Vocabulary) -> _Translation:
+        """What was looked up in the other direction is not looked up again."""
+        back = target._translations.get(self._edition)
+        return back.inverse() if back else _Translation(np.empty(0, np.int32), 0, 0)
+
+    def _caught_up(self, known: _Translation, target: Vocabulary) -> _Translation:
+        size, target_size = self._size, target._size
+        table, ours, theirs = with_room(known.table, size, ABSENT), known.ours, known.theirs
+        if size - ours + target_size - theirs > min(size, target_size):
+            # Going through the smaller one whole is less work.
+            ours, theirs = (0, target_size) if size <= target_size else (size, 0)
+        table[ours:size] = target.encode(self.terms(ours, size))
+        found = self.encode(target.terms(theirs, target_size))
+        shared = np.flatnonzero((found >= 0) & (found < size))
+        table[found[shared]] = shared + theirs
+        return _Translation(table, size, target_size)
 
     def hashes(self, codes: NDArray[np.int32]) -> NDArray[np.uint64]:
         """A hash of each text, the same in every vocabulary and process; 0 for ABSENT."""
