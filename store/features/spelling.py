@@ -6,19 +6,23 @@ import unicodedata
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.columns import Column
 from nextwatch.store.features.vocabulary import Texts
-from nextwatch.store.tables import COLUMNS, MAX_ID_BYTES
+from nextwatch.store.tables import COLUMNS, MAX_ID_BYTES, Table
 
 _WHOLE_FLOAT = re.compile(r"^(0|-?[1-9]\d{0,14})\.0$")
+# Join keys that a request may give, and that the log has from the videos.
+_LOOKED_UP = ("channel_id", "language")
 
 
-def spelled(name: str, text: str) -> str | None:
+def spelled(name: str, text: str, table: Table = "events") -> str | None:
+    """As the column `name` of that table holds it."""
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise NextwatchError(f"{name} is not valid Unicode: it has half of a surrogate pair.")
-    text = _WHOLE_FLOAT.sub(r"\1", text.strip())
-    if name == "language" or (name not in COLUMNS["events"] and text in ("True", "TRUE", "False", "FALSE")):
+    text, is_ours = text.strip(), name in COLUMNS[table] or name in _LOOKED_UP
+    if name not in ("title", "query"):
+        text = _WHOLE_FLOAT.sub(r"\1", text)
+    if name == "language" or (not is_ours and text in ("True", "TRUE", "False", "FALSE")):
         text = text.lower()
-    is_prose = name in COLUMNS["events"] and not name.endswith("_id")
-    return (unicodedata.normalize("NFC", text) if is_prose else text) or None
+    return (unicodedata.normalize("NFC", text) if is_ours and not name.endswith("_id") else text) or None
 
 
 def respelled(name: str, column: Column) -> Column:

@@ -107,7 +107,7 @@ class Cleaner:
             case "VARCHAR[]":
                 return cells.tags(cell)
         if column == "language":
-            return f"lower({cell})"
+            cell = f"lower({cell})"
         return cell if column.endswith("_id") else f"nfc_normalize({cell})"
 
     def _number(self, column: str) -> str:
