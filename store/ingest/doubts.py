@@ -5,6 +5,7 @@ import shlex
 from nextwatch.store import clock, duck
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.ingest.sheets import LINES_PER_FILE, Sheets
+from nextwatch.store.tables import COLUMNS
 
 EVENTS = ("impression", "click", "watch", "search", "like", "dislike", "convert", "served")
 
@@ -12,6 +13,7 @@ EVENTS = ("impression", "click", "watch", "search", "like", "dislike", "convert"
 _MIN_ROWS_TO_JUDGE = 20
 # Loops make some watches longer than their video, but not most, and not by this much.
 _SUSPECT_LOOPS = 10
+_SAMPLED_ROWS = 10_000
 
 
 def refuse_mostly_rejected(sheets: Sheets, nothing_usable: bool) -> None:
@@ -62,6 +64,25 @@ def question_watch_unit(sheets: Sheets, videos: str) -> None:
                 "the typical watch lasts over an hour, and there are no video lengths to check it by; "
                 f"milliseconds need --map {in_ms}"
             )
+
+
+def note_grouped_digits(sheets: Sheets) -> None:
+    """A column of the user's own is kept as text, and a feature would read 1,200 as missing and 1.200 as 1.2."""
+    for sheet in sheets.all:
+        places = sheets.mapping.resolve(sheet.header, [])
+        if not (own := [name for name in places if name not in COLUMNS[sheets.mapping.table]]):
+            continue
+        group, mark = ".," if sheet.delimiter == ";" else ",."
+        pattern = rf"-?[1-9]\d{{0,2}}([{group}\pZ]\d{{3}})+([{mark}]\d+)?"
+        cells = (f"c{places[name][0]}" for name in own)
+        firsts = ", ".join(f"any_value({cell}) FILTER (regexp_full_match({cell}, '{pattern}'))" for cell in cells)
+        examples = duck.row(sheets.db, f"SELECT {firsts} FROM (FROM {sheet.table} LIMIT {_SAMPLED_ROWS})")
+        for name, example in zip(own, examples, strict=True):
+            if example:
+                sheets.notes.append(
+                    f"{name} has {example}; before a feature reads it as a number, "
+                    "export it with no separator of thousands"
+                )
 
 
 def note_other_events(sheets: Sheets) -> None:

@@ -6,14 +6,14 @@ from contextlib import nullcontext
 
 from nextwatch.store import clock, duck
 from nextwatch.store.errors import needing_space
-from nextwatch.store.ingest import catalogue, doubts, erased, events, rejects, staging
+from nextwatch.store.ingest import catalogue, doubts, erased, events, rejects, staging, totals
 from nextwatch.store.ingest.arrival import Arrival
 from nextwatch.store.ingest.mapping import Mapping
 from nextwatch.store.ingest.options import DEFAULTS, ImportOptions
 from nextwatch.store.ingest.paths import AnyPath
 from nextwatch.store.ingest.report import ImportReport, RowError
 from nextwatch.store.ingest.sheets import Rows, Sheets
-from nextwatch.store.tables import Table
+from nextwatch.store.tables import ID_COLUMN, Table
 from nextwatch.store.workspace import Workspace
 
 _ERRORS_SHOWN = 20
@@ -30,6 +30,9 @@ def import_files(
     with needing_space(), duck.connect() as db:
         sheets = Sheets(db, Mapping(table, options))
         sheets.add_files([paths] if isinstance(paths, str | os.PathLike) else paths)
+        if table in ID_COLUMN:
+            totals.reject(sheets)
+        doubts.note_grouped_digits(sheets)
         return _import(workspace, sheets, live=False, dry_run=dry_run)
 
 

@@ -1,11 +1,9 @@
 """Loading any source into temporary tables of text, so that one set of rules reads them all."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +12,7 @@ import pyarrow as pa
 
 from nextwatch.store import duck
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.ingest import paths, report, text
+from nextwatch.store.ingest import paths, report, text, typed
 from nextwatch.store.ingest.mapping import Mapping, snake_case
 
 MAX_COLUMNS = 256
@@ -24,8 +22,6 @@ Rows: TypeAlias = Any
 
 # `_row` is the file's index times this, plus the line: one number that orders and locates every row.
 LINES_PER_FILE = 2**40
-
-_PADDED_DECIMAL = r"(\.\d+?)0+$"
 
 
 @dataclass(frozen=True)
@@ -72,10 +68,10 @@ class Sheets:
 
     def add_rows(self, rows: Rows) -> None:
         if "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame):
-            rows = _from_frame(rows)
+            rows = typed.from_frame(rows)
         if isinstance(rows, pa.Table):
             self._add_arrow(rows)
-        elif lines := [json.dumps(row, default=_plain) for row in rows]:
+        elif lines := [json.dumps(row, default=typed.as_json) for row in rows]:
             self.db.register("block", pa.table({"line": range(len(lines)), "text": lines}))
             self._add_json("block")
 
@@ -146,7 +142,7 @@ class Sheets:
 
     def _add_typed(self, source: str, header: Sequence[str] | None, first_line: int) -> None:
         relation = self.db.sql(f"FROM {source}")
-        cells = [_as_text(f"c{place}", kind.id) for place, kind in enumerate(relation.types)]
+        cells = [typed.as_text(f"c{place}", kind.id) for place, kind in enumerate(relation.types)]
         places = ", ".join(f"c{place}" for place in range(len(cells)))
         rows = f"(SELECT *, row_number() OVER () + {first_line - 1} AS line FROM {source} AS typed({places}))"
         self._insert(rows, header or relation.columns, cells)
@@ -182,35 +178,3 @@ class Sheets:
         else:
             self._sheets[key] = Sheet(f"sheet_{len(self._sheets)}", source, *key)
             self.db.execute(f"CREATE TEMP TABLE {self._sheets[key].table} AS {query}")
-
-
-def _as_text(column: str, kind: str) -> str:
-    """A typed value as a CSV file would have it."""
-    if kind in ("list", "array", "struct", "map"):
-        return f"to_json({column})::VARCHAR"
-    if kind == "decimal":
-        return rf"regexp_replace({column}::VARCHAR, '{_PADDED_DECIMAL}', '\1')"
-    if kind in ("float", "double"):
-        return f"CASE WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
-    return f"{column}::VARCHAR"
-
-
-def _from_frame(frame: Any) -> Rows:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    names = [str(name) for name in frame.columns]
-    try:
-        return pa.table([pa.array(column, from_pandas=True) for _, column in frame.items()], names=names)
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        # A column of mixed types has no Arrow type.
-        values = frame.astype(object).where(frame.notna(), None).to_numpy()
-        return [dict(zip(names, row, strict=True)) for row in values]
-
-
-def _plain(value: Any) -> Any:
-    """What JSON lacks: a NumPy array is a list, and a time, a NumPy number or anything else is its text."""
-    if getattr(value, "ndim", 0):
-        return value.tolist()
-    if isinstance(value, Decimal):
-        return re.sub(_PADDED_DECIMAL, r"\1", f"{value:f}")
-    return None if str(value) in ("nan", "NaT", "<NA>") else str(value)

@@ -120,3 +120,10 @@ def test_ids_that_are_too_long_or_were_rounded_are_rejected(site):
     ids = ["é" * 128, "é" * 129, "1.23457E+15", float(2**53), "\ud800"]
     report = site.rows([{"user_id": id_} for id_ in ids], "users", live=True)
     assert [error.line for error in report.errors] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("delimiter", "views"), [(",", "1,200"), (";", "1.200"), (";", "1\u00a0200,5")])
+def test_an_own_column_with_separators_of_thousands_is_noted(site, delimiter, views):
+    rows = [("video_id", "views", "score"), ("v", f'"{views}"', "0.125")]
+    notes = site.text("\n".join(map(delimiter.join, rows)), "videos").notes
+    assert [note.partition(";")[0] for note in notes if "thousands" in note] == [f"views has {views}"]
