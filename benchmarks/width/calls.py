@@ -53,12 +53,11 @@ class Caller:
         rows = [{"user_id": self.site.user(), "video_id": video} for video in self.site.candidates()[:count]]
         self.feast.get_online_features(self.ranking, rows).to_dict()
 
-    def historical(self) -> None:
+    def historical(self, count: int) -> None:
         import pandas as pd
 
         rows = pd.read_parquet(self.site.folder / "rows.parquet").rename(columns={"timestamp": "event_timestamp"})
-        joined = self.feast.get_historical_features(rows, self.ranking).to_df()
-        assert len(joined) == len(rows)
+        assert len(self.feast.get_historical_features(rows.tail(count), self.ranking).to_df()) == count
 
 
 # The call, and how many times it is timed after a first that is not.
@@ -67,7 +66,8 @@ Call = tuple[Callable[[Caller], object], int]
 WITHOUT_A_MODEL: dict[str, Call] = {
     "get_online_features, 1 row": (lambda caller: caller.online(1), 20),
     "get_online_features, 500 rows": (lambda caller: caller.online(500), 10),
-    "get_historical_features": (Caller.historical, 1),
+    "get_historical_features, 1 row": (lambda caller: caller.historical(1), 1),
+    "get_historical_features, 10,000 rows": (lambda caller: caller.historical(10_000), 1),
     "push, 1,000 rows": (lambda caller: caller.push(1000), 2),
     "import_rows, 1 row": (lambda caller: caller.write(1), 3),
     "import_rows, 1,000 rows": (lambda caller: caller.write(1000), 2),

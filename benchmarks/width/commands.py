@@ -1,5 +1,6 @@
 """Commands, each in a process of its own, start-up included."""
 
+import json
 import os
 import shlex
 import shutil
@@ -18,7 +19,8 @@ LOADING = {
     "import events": "import events events",
 }
 WITHOUT_A_MODEL = {
-    "init": "init ../fresh",
+    "demo": "demo demo",
+    "init": "init fresh",
     "import --dry-run, all repeats": "import events events --dry-run",
     "status": "status",
     "imports": "imports",
@@ -29,7 +31,8 @@ WITHOUT_A_MODEL = {
     "check": "check",
 }
 WITH_A_MODEL = {
-    "train": "train",
+    # That leaves `evaluate` and `daily` days that the model has not learned from.
+    "train": "train --until {two_days_ago}",
     "models list": "models list",
     "models show": "models show m1",
     "experiment start": "experiment start trial --arm a=live --arm b=live",
@@ -40,7 +43,8 @@ WITH_A_MODEL = {
     "score": "score rows.parquet --out scored.parquet",
     "vectors videos": "vectors videos --out vectors.parquet",
     "vectors users": "vectors users --out vectors.parquet",
-    "evaluate": "evaluate",
+    "evaluate": "evaluate --on later",
+    "evaluate --on last": "evaluate --on last",
     "compare": "compare --ranker lr,youtube",
 }
 # These change what the others would find, so they come last.
@@ -48,22 +52,23 @@ UPKEEP = {
     "experiment report": "experiment report",
     "experiment list": "experiment list",
     "experiment stop": "experiment stop",
-    # `daily` waits unless there is a whole day that the live model has not learned from.
-    "train --until": "train --until {two_days_ago} --promote",
     "daily": "daily --again",
-    "models promote": "models promote m1",
+    "models promote": "models promote m2",
     "models rollback": "models rollback",
     "models prune": "models prune",
-    "keys create": "keys create --role read --name width",
+    "keys create": "keys create --role read --name width --json",
     "keys list": "keys list",
+    "keys revoke": "keys revoke {key}",
     "backup": "backup backup",
     "restore": "restore backup restored",
     "erase": "erase {user}",
+    "import titles": "import videos titles.parquet",
+    "embed": "embed",
     "models retire": "models retire",
     "undo": "undo 3",
 }
 COMMANDS = LOADING | WITHOUT_A_MODEL | WITH_A_MODEL | UPKEEP
-_MAKES = {"init": "fresh", "backup": "backup", "restore": "restored"}
+_MAKES = {"demo": "demo", "init": "fresh", "backup": "backup", "restore": "restored"}
 NEXTWATCH = (sys.executable, "-m", "nextwatch.cli", "-C", "site")
 FEAST = (sys.executable, "-m", "feast.cli.cli", "-c", "site/feature_repo")
 
@@ -71,6 +76,8 @@ FEAST = (sys.executable, "-m", "feast.cli.cli", "-c", "site/feature_repo")
 def measure(site: Site, works: Iterable[str]) -> None:
     given = {"user": site.user(), "video": site.video(), "two_days_ago": datetime.now(UTC).date() - timedelta(days=2)}
     for work in works:
+        if work == "keys revoke":
+            given["key"] = json.loads((site.folder / "keys create.log").read_text())["id"]
         words = shlex.split(COMMANDS[work].format(**given))
         command = [*FEAST, *words[1:]] if words[0] == "feast" else [*NEXTWATCH, *words]
         if work in _MAKES:

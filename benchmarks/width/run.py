@@ -25,7 +25,7 @@ from sites import SHAPES, Site
 STAGES = (
     (commands, (*commands.LOADING, *commands.WITHOUT_A_MODEL, *commands.WITH_A_MODEL)),
     (calls, calls.CALLS),
-    (endpoints, endpoints.WORKS),
+    *((server, server.works) for server in endpoints.SERVERS),
     (commands, commands.UPKEEP),
 )
 WORKS = [work for _, works in STAGES for work in works]
@@ -33,6 +33,9 @@ WITHOUT_A_MODEL = {
     *commands.LOADING,
     *commands.WITHOUT_A_MODEL,
     *calls.WITHOUT_A_MODEL,
+    *endpoints.OF_FEAST.works,
+    "import titles",
+    "embed",
     "backup",
     "restore",
     "erase",
@@ -40,10 +43,12 @@ WITHOUT_A_MODEL = {
 }
 NEEDS = {
     # A write costs less while there is no online store to advance.
-    **dict.fromkeys(calls.WITHOUT_A_MODEL, "rebuild"),
+    **dict.fromkeys((*calls.WITHOUT_A_MODEL, *endpoints.OF_FEAST.works), "rebuild"),
     "audit": "recommend",
     "restore": "backup",
-    "daily": "train --until",
+    "keys revoke": "keys create",
+    "embed": "import titles",
+    "models promote": "daily",
     "models rollback": "models promote",
     **dict.fromkeys(("experiment report", "experiment stop", "POST /console/api/experiment"), "experiment start"),
 }
@@ -58,7 +63,10 @@ def apart(work: Callable[..., None], *arguments: object) -> bool:
 
 
 def measure(site: Site, chosen: set[str], again: bool) -> bool:
-    needed = {*commands.LOADING, *(NEEDS[work] for work in chosen & NEEDS.keys())}
+    needed = set(commands.LOADING)
+    for work in chosen:
+        while work := NEEDS.get(work):
+            needed.add(work)
     if not site.shape.measures:
         needed.remove("feast apply")
     if chosen - WITHOUT_A_MODEL:
@@ -66,8 +74,8 @@ def measure(site: Site, chosen: set[str], again: bool) -> bool:
     due = (needed | chosen) - site.figures().keys() | (chosen if again else set())
     if not (site.folder / "site").exists() and not apart(site.write):
         return False
-    stages = [(module, [work for work in works if work in due]) for module, works in STAGES]
-    return all(apart(module.measure, site, works) for module, works in stages if works)
+    stages = [(stage, [work for work in works if work in due]) for stage, works in STAGES]
+    return all(apart(stage.measure, site, works) for stage, works in stages if works)
 
 
 def cell(figures: dict[str, float] | None) -> str:

@@ -66,7 +66,13 @@ class Site:
         workload.write(self.folder, self.events, self.shape, (today - workload.DAYS) * workload.DAY)
         rows = pq.read_table(self.folder / "events", columns=["user_id", "video_id", "timestamp", "surface"])
         pq.write_table(rows.slice(len(rows) - SCORED_ROWS), self.folder / "rows.parquet")
+        self._write_titles()
         self._make_workspace()
+
+    def _write_titles(self) -> None:
+        videos = pq.read_table(self.folder / "videos.parquet", columns=["video_id"])
+        titles = [f"How to cook dish number {number} at home" for number in range(len(videos))]
+        pq.write_table(videos.append_column("title", [titles]), self.folder / "titles.parquet")
 
     def _make_workspace(self) -> None:
         """With training's rounds capped. The ranker gets every aggregation of every measure by every key."""
