@@ -5,7 +5,7 @@ import io
 import logging
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models.inputs import Batch
 from nextwatch.store.settings import Settings
 from nextwatch.training import replicas
@@ -33,6 +34,24 @@ class NetworkSettings(Settings):
 def device() -> torch.device:
     """A GPU, where there is one."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def placed(network: nn.Module) -> Iterator[None]:
+    """The network is on the `device` within, and on the processor afterwards, where it is exported and saved."""
+    where = device()
+    try:
+        network.to(where)
+        yield
+        network.cpu()
+    except RuntimeError as error:
+        # Among replicas the cause may be a lost one, and the cluster starts them all again.
+        if where.type == "cpu" or replicas.place()[1] > 1:
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise NextwatchError(
+            f"Training on the GPU failed: {cause}. To train on the processor, set CUDA_VISIBLE_DEVICES to nothing."
+        ) from error
 
 
 def optimise(
@@ -102,13 +121,12 @@ def _is_matrix(weight: Tensor) -> bool:
 
 
 @contextmanager
-def _swapped(weights: Sequence[Tensor], others: Sequence[Tensor]) -> Iterator[None]:
-    own = [weight.data for weight in weights]
-    for weight, other in zip(weights, others, strict=True):
-        weight.data = other
+def _swapped(weights: list[Tensor], others: list[Tensor]) -> Iterator[None]:
+    """By value: cuDNN needs a recurrent layer's weights to stay in their one block of memory."""
+    own = [weight.clone() for weight in weights]
+    torch._foreach_copy_(weights, others)
     yield
-    for weight, data in zip(weights, own, strict=True):
-        weight.data = data
+    torch._foreach_copy_(weights, own)
 
 
 def tensors(batch: Batch) -> Tensors:

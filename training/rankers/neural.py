@@ -110,7 +110,17 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
 
     def train(self, task: RankingTask) -> Trained:
         torch.manual_seed(task.seed)
-        network = self.network(task).to(networks.device())
+        network = self.network(task)
+        with networks.placed(network):
+            rows_per_second = self._learn(network, task)
+        content = networks.export(network, networks.tensors(task.training[:1].batch))
+        weights = {name: weight.numpy() for name, weight in network.weights().items() if ".table" not in name}
+        kept = {"lists": network.architecture.fields.lists, "goal": network.goal.model_dump()}
+        checkpoint = Checkpoint(self._form(task) | kept, 0, task.vocabularies, weights, {})
+        return Trained("onnx", content, network.goal.heads(self), rows_per_second, checkpoint)
+
+    def _learn(self, network: RankingNetwork, task: RankingTask) -> float:
+        """Returns the rows that it stepped over in a second."""
         steps = _steps(network, task.training, self.batch_size, np.random.default_rng(task.seed))
         # Id embeddings overfit within a pass or two, so a round is a quarter of one.
         a_round = min(max(len(task.training) // self.batch_size // 4, _LEAST_STEPS), _MOST_STEPS)
@@ -134,11 +144,7 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
             averaged_steps=150,
             for_tables=partial(RowAdagrad, rate=self.table_rate),
         )
-        content = networks.export(network.cpu(), networks.tensors(task.training[:1].batch))
-        weights = {name: weight.numpy() for name, weight in network.weights().items() if ".table" not in name}
-        kept = {"lists": network.architecture.fields.lists, "goal": network.goal.model_dump()}
-        checkpoint = Checkpoint(self._form(task) | kept, 0, task.vocabularies, weights, {})
-        return Trained("onnx", content, network.goal.heads(self), rows / seconds, checkpoint)
+        return rows / seconds
 
     def network(self, task: RankingTask) -> RankingNetwork:
         sample, start = task.training.at_most(SAMPLE_ROWS), task.start

@@ -73,7 +73,7 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
 
     def train(self, task: RetrievalTask) -> Trained:
         torch.manual_seed(task.seed)
-        random, watches, shape = np.random.default_rng(task.seed), self._weighed(task), self._shape(task)
+        watches, shape = self._weighed(task), self._shape(task)
         vocabularies = _vocabularies(task)
         batch = task.inputs.encode(watches.columns, len(watches), vocabularies)
         network = self._network(task, shape, vocabularies, batch)
@@ -83,8 +83,21 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
         else:
             pretrain(self.pretrain, network, task, batch, shape["embedding"])
 
-        network.to(networks.device())
+        with networks.placed(network):
+            passes, state = self._learn(network, task, watches, batch, vocabularies)
+        vectors, model = network.export(len(task.videos), networks.tensors(batch))
+        weights = {name: weight.numpy() for name, weight in network.state_dict().items()}
+        return Trained(
+            self._retriever(watches, Embedding(task.videos, vectors), task.inputs, model, vocabularies),
+            passes,
+            Checkpoint(shape, int(watches.times[-1]), tables, weights, state),
+        )
 
+    def _learn(
+        self, network: Towers, task: RetrievalTask, watches: Samples, batch: Batch, vocabularies: dict[str, Vocabulary]
+    ) -> tuple[float, Arrays]:
+        """Returns the passes that were kept, and the objective's state."""
+        random = np.random.default_rng(task.seed)
         # Small logs get small batches, and so enough steps.
         size = min(self.batch_size, max(len(watches) // 50, 64))
         objective, a_pass = self._objective(network, task, random), math.ceil(len(watches) / size)
@@ -105,13 +118,7 @@ class NeuralRetriever(RetrieverModel, networks.NetworkSettings):
             memory=0.98,
             averaged_steps=max(min(a_pass // 2, 500), 1),
         )
-        vectors, model = network.export(len(task.videos), networks.tensors(batch))
-        weights = {name: weight.numpy() for name, weight in network.state_dict().items()}
-        return Trained(
-            self._retriever(watches, Embedding(task.videos, vectors), task.inputs, model, vocabularies),
-            task.passes or rounds * (a_round or a_pass) / a_pass,
-            Checkpoint(shape, int(watches.times[-1]), tables, weights, objective.state()),
-        )
+        return task.passes or rounds * (a_round or a_pass) / a_pass, objective.state()
 
     def _weighed(self, task: RetrievalTask) -> Samples:
         watches, weights = task.watches, user_shares(task.watches) ** self.balance

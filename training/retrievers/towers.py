@@ -180,7 +180,7 @@ class Towers(nn.Module):
     @torch.no_grad()
     def export(self, videos: int, example: Tensors) -> tuple[NDArray[np.float32], bytes]:
         """Every video's vector at the end of training, and the user tower as ONNX."""
-        self.cpu().eval()
+        self.eval()
         vectors = torch.cat([self.videos(chunk) for chunk in torch.arange(videos).split(_CHUNK_ROWS)])
         if self.freshness:
             vectors[:, -1] += self.freshness(torch.arange(videos), np.array([self.freshness.now]))

@@ -1,5 +1,6 @@
 """Two processes that train together get the model of one. Ray Train only starts them: see benchmarks/scale/."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -20,7 +21,8 @@ def test_together_they_train_the_models_of_one(world, imported_folder, tmp_path)
     (tmp_path / "task").write_bytes(pickle.dumps(world().task(2000)))
     script = Path(__file__).with_name("in_pairs.py")
     command = [sys.executable, two_nodes.__file__, "--no-cluster", sys.executable, script, tmp_path, imported_folder]
-    subprocess.run(command, check=True, timeout=900)
+    # It forks, which CUDA does not survive.
+    subprocess.run(command, check=True, timeout=900, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     alone, first, second = (pickle.loads((tmp_path / name).read_bytes()) for name in ("alone", "0", "1"))
     assert len(alone) == 3
     for name, values in alone.items():
