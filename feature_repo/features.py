@@ -1,6 +1,10 @@
 """Every feature of the recommender, declared once for training and for serving.
 
-To add one: declare it, list its view in a service at the end, run `feast apply`, and train.
+A `view` aggregates a table of the log by a key. A `@transform` computes features from others when they are read, on
+NumPy arrays. In one, keep to arithmetic, sqrt and lookups: log, exp and powers differ in their last bits between
+processors. A model reads what its service lists, at the end of this file.
+
+To add a feature: declare it, list its view in a service, run `feast apply`, and train.
 """
 
 from datetime import timedelta
@@ -32,6 +36,10 @@ from nextwatch.store.declare import (
 Array = NDArray[Any]
 DAY, WEEK, MONTH = timedelta(days=1), timedelta(days=7), timedelta(days=30)
 
+
+# --- The log, and the keys that features go by ---
+
+# A "watch" is a play past this threshold. Watch time counts every play.
 events = LogSource("events", watch_threshold_seconds=3)
 videos = LogSource("videos")
 users = LogSource("users")
@@ -44,7 +52,98 @@ video = entity("video", "video_id")
 channel = entity("channel", "channel_id", looked_up_in=videos)
 language = entity("language", "language", looked_up_in=videos)
 
-# Who is asking, for what, and where.
+
+# --- What the user has made of this video and its channel ---
+
+user_video_events = view(
+    "user_video_events",
+    events,
+    by=[user, video],
+    times_shown_30d=Count(on="impression", window=MONTH),
+    times_watched=Count(on="watch"),
+    times_disliked=Count(on="dislike"),
+)
+
+user_channel_events = view(
+    "user_channel_events",
+    events,
+    by=[user, channel],
+    last_channel_watch_at=Max("timestamp", on="watch"),
+)
+
+# Training fits these, and pins them to the model that it makes.
+distributions = distribution_view(
+    "distributions",
+    impression_count_distribution="user_video:impression_count",
+    channel_recency_distribution="watch_recency:seconds_since_channel_watch",
+)
+
+
+def with_powers(name: str, x: Array, distribution: Distribution) -> dict[str, Array]:
+    """A number, the share of training values below it, and the square and the root of each."""
+    share = distribution.share_below(x)
+    return {
+        name: x,
+        f"{name}_sq": x * x,
+        f"{name}_sqrt": np.sqrt(x),
+        f"{name}_norm": share,
+        f"{name}_norm_sq": share * share,
+        f"{name}_norm_sqrt": np.sqrt(share),
+    }
+
+
+def seconds_between(earlier: Array, later: Array) -> Array:
+    return np.maximum((later - earlier) / np.timedelta64(1, "s"), 0.0)
+
+
+@transform(user_video_events, distributions)
+def user_video(times_shown_30d: Array, impression_count_distribution: Distribution) -> dict[str, Array]:
+    """How often this video was already shown to this user."""
+    return with_powers("impression_count", times_shown_30d, impression_count_distribution)
+
+
+@transform(user_channel_events, distributions)
+def watch_recency(
+    last_channel_watch_at: Array, event_timestamp: Array, channel_recency_distribution: Distribution
+) -> dict[str, Array]:
+    """The time since the user last started a watch on this video's channel."""
+    seconds = seconds_between(last_channel_watch_at, event_timestamp)
+    return with_powers("seconds_since_channel_watch", seconds, channel_recency_distribution)
+
+
+# --- What the user watched and searched for last ---
+
+user_history = view(
+    "user_history",
+    events,
+    by=user,
+    watched_ids=Last("video_id", n=50, on="watch"),
+    watched_at=Last("timestamp", n=50, on="watch"),
+    search_tokens=Last("query_tokens", n=50, on="search"),
+)
+
+
+@transform(user_history)
+def watch_gaps(watched_at: Array) -> dict[str, Array]:
+    """For each of `watched_ids`, the time since the one before it; missing for the first."""
+    before = np.concatenate([np.full_like(watched_at[:, :1], "NaT"), watched_at[:, :-1]], axis=1)
+    return {"watch_gap_seconds": seconds_between(before, watched_at)}
+
+
+# --- Languages ---
+
+# Two views of one table, which training fits from which languages the same users watch.
+user_language = embedding_view("user_language", by=language, looked_up_in=users, user_language_embedding=8)
+video_language = embedding_view("video_language", by=language, looked_up_in=videos, video_language_embedding=8)
+
+
+@transform(user_language, video_language)
+def language_match(user_language_embedding: Array, video_language_embedding: Array) -> dict[str, Array]:
+    """The inner product, added up in a fixed order."""
+    return {"language_affinity": np.cumsum(user_language_embedding * video_language_embedding, axis=1)[:, -1]}
+
+
+# --- Who is asking, where and when ---
 
 request = context_view("request", surface=String)
 
@@ -57,6 +156,16 @@ user_profile = view(
     age=Latest("age"),
     gender=Latest("gender"),
 )
+
+
+@transform(request)
+def calendar(event_timestamp: Array) -> dict[str, Array]:
+    """For `segments.by = "weekend"`. Put your audience's hours ahead of UTC in place of the 0."""
+    day = (event_timestamp + np.timedelta64(0, "h")).astype("datetime64[D]")
+    return {"weekend": ~np.is_busday(day)}
+
+
+# --- What the video is ---
 
 video_attributes = view(
     "video_attributes",
@@ -79,16 +188,13 @@ video_vectors = view(
     thumbnail_vector=Vector("thumbnail_vector", size=64),
 )
 
-# What has happened. A "watch" is a play past the threshold above; watch time counts every play.
 
-user_history = view(
-    "user_history",
-    events,
-    by=user,
-    watched_ids=Last("video_id", n=50, on="watch"),
-    watched_at=Last("timestamp", n=50, on="watch"),
-    search_tokens=Last("query_tokens", n=50, on="search"),
-)
+@transform(video_attributes)
+def video_age(published_at: Array, event_timestamp: Array) -> dict[str, Array]:
+    return {"video_age_seconds": seconds_between(published_at, event_timestamp)}
+
+
+# --- How active each user, video and channel has been ---
 
 user_activity = view(
     "user_activity",
@@ -124,95 +230,9 @@ channel_activity = view(
     channel_watch_seconds_7d=Sum("watch_seconds", window=WEEK),
 )
 
-user_video_events = view(
-    "user_video_events",
-    events,
-    by=[user, video],
-    times_shown_30d=Count(on="impression", window=MONTH),
-    times_watched=Count(on="watch"),
-    times_disliked=Count(on="dislike"),
-)
-
-user_channel_events = view(
-    "user_channel_events",
-    events,
-    by=[user, channel],
-    last_channel_watch_at=Max("timestamp", on="watch"),
-)
-
-# What training fits, and pins to the model that it makes.
-
-distributions = distribution_view(
-    "distributions",
-    impression_count_distribution="user_video:impression_count",
-    channel_recency_distribution="watch_recency:seconds_since_channel_watch",
-)
-
-user_language = embedding_view("user_language", by=language, looked_up_in=users, user_language_embedding=8)
-video_language = embedding_view("video_language", by=language, looked_up_in=videos, video_language_embedding=8)
-
-# What is computed from all that when it is read. Keep to arithmetic, sqrt and lookups: log, exp and
-# powers give different last bits on different processors.
-
-
-def seconds_between(earlier: Array, later: Array) -> Array:
-    return np.maximum((later - earlier) / np.timedelta64(1, "s"), 0.0)
-
-
-def with_powers(name: str, x: Array, distribution: Distribution) -> dict[str, Array]:
-    share = distribution.share_below(x)
-    return {
-        name: x,
-        f"{name}_sq": x * x,
-        f"{name}_sqrt": np.sqrt(x),
-        f"{name}_norm": share,
-        f"{name}_norm_sq": share * share,
-        f"{name}_norm_sqrt": np.sqrt(share),
-    }
-
 
 def per_impression(total: Array, impressions: Array) -> Array:
     return np.where(impressions > 0, total / impressions, np.nan)
-
-
-@transform(user_video_events, distributions)
-def user_video(times_shown_30d: Array, impression_count_distribution: Distribution) -> dict[str, Array]:
-    """How often this video was already shown to this user."""
-    return with_powers("impression_count", times_shown_30d, impression_count_distribution)
-
-
-@transform(user_channel_events, distributions)
-def watch_recency(
-    last_channel_watch_at: Array, event_timestamp: Array, channel_recency_distribution: Distribution
-) -> dict[str, Array]:
-    """The time since the user last started a watch on this video's channel."""
-    seconds = seconds_between(last_channel_watch_at, event_timestamp)
-    return with_powers("seconds_since_channel_watch", seconds, channel_recency_distribution)
-
-
-@transform(user_history)
-def watch_gaps(watched_at: Array) -> dict[str, Array]:
-    """For each of `watched_ids`, the time since the one before it; missing for the first."""
-    before = np.concatenate([np.full_like(watched_at[:, :1], "NaT"), watched_at[:, :-1]], axis=1)
-    return {"watch_gap_seconds": seconds_between(before, watched_at)}
-
-
-@transform(video_attributes)
-def video_age(published_at: Array, event_timestamp: Array) -> dict[str, Array]:
-    return {"video_age_seconds": seconds_between(published_at, event_timestamp)}
-
-
-@transform(request)
-def calendar(event_timestamp: Array) -> dict[str, Array]:
-    """For `segments.by = "weekend"`. Put your audience's hours ahead of UTC in place of the 0."""
-    day = (event_timestamp + np.timedelta64(0, "h")).astype("datetime64[D]")
-    return {"weekend": ~np.is_busday(day)}
-
-
-@transform(user_language, video_language)
-def language_match(user_language_embedding: Array, video_language_embedding: Array) -> dict[str, Array]:
-    """The inner product, added up in a fixed order."""
-    return {"language_affinity": np.cumsum(user_language_embedding * video_language_embedding, axis=1)[:, -1]}
 
 
 @transform(user_activity)
@@ -245,7 +265,7 @@ def channel_rates(channel_impressions_7d: Array, channel_watch_seconds_7d: Array
     return {"channel_mean_seconds": per_impression(channel_watch_seconds_7d, channel_impressions_7d)}
 
 
-# What each stage reads.
+# --- What each stage reads ---
 
 retrieval = FeatureService(
     name="retrieval",
