@@ -1,28 +1,19 @@
-"""Every video's latest columns, in memory and kept level with the log.
-
-Any column can be read, declared as a feature or not, and none of it depends on the online store.
-"""
+"""Keeping the catalogue level with the log."""
 
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nextwatch.store import duck
-from nextwatch.store.features import columns, history
+from nextwatch.store.catalogue.columns import BATCH_ROWS, Lists, Rows, Values, empty
+from nextwatch.store.features import history
 from nextwatch.store.features.columns import DType
-from nextwatch.store.features.vocabulary import ABSENT, Texts, Vocabulary, with_room
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.log import LIVE, Log
 
-Rows = NDArray[np.int32]
-Mask = NDArray[np.bool_]
-
-_BATCH_ROWS = 20_000
-_MOST_PIECES = 128
 _ALWAYS: list[tuple[str, DType]] = [
     ("channel_id", "text"),
     ("language", "text"),
@@ -31,70 +22,6 @@ _ALWAYS: list[tuple[str, DType]] = [
     ("tags", "text[]"),
     ("available", "float64"),
 ]
-
-
-class Values:
-    """A column with one value a row: a float, with times in microseconds, or the code of a text."""
-
-    def __init__(self, dtype: DType) -> None:
-        self.texts = Vocabulary() if dtype == "text" else None
-        self._missing = np.nan if self.texts is None else ABSENT
-        self.array: NDArray[Any] = np.full(1, self._missing, float if self.texts is None else np.int32)
-
-    def grow(self, size: int) -> None:
-        self.array = with_room(self.array, size, self._missing)
-
-    def put(self, rows: Rows, values: pa.Array) -> None:
-        if self.texts is None:
-            self.array[rows] = values.to_numpy()
-        else:
-            self.array[rows] = columns.texts_from_arrow(values, self.texts).codes
-
-    def among(self, wanted: Sequence[Any], size: int) -> Mask:
-        if self.texts is None:
-            return np.isin(self.array[:size], wanted)
-        return _flags(self.texts, wanted).take(self.array[:size])
-
-
-class Lists:
-    """A column of lists of texts, as the row and the code of each item, in pieces."""
-
-    def __init__(self) -> None:
-        self.texts = Vocabulary()
-        self._pieces: list[tuple[Rows, NDArray[np.int32]]] = []
-        # Which piece has each row's list. What other pieces have for it is out of date.
-        self._piece = np.zeros(1, np.int16)
-        self._lock = threading.Lock()
-
-    def grow(self, size: int) -> None:
-        with self._lock:
-            self._piece = with_room(self._piece, size, 0)
-
-    def put(self, rows: Rows, values: pa.Array) -> None:
-        codes = columns.texts_from_arrow(values.flatten(), self.texts).codes
-        with self._lock:
-            if len(self._pieces) == _MOST_PIECES:
-                current = np.concatenate([self._piece[own] == n for n, (own, _) in enumerate(self._pieces)])
-                owners, items = (np.concatenate(side)[current] for side in zip(*self._pieces, strict=True))
-                self._pieces, self._piece[:] = [(owners, items)], 0
-            self._piece[rows] = len(self._pieces)
-            self._pieces.append((rows[pc.list_parent_indices(values).to_numpy()], codes))
-
-    def among(self, wanted: Sequence[Any], size: int) -> Mask:
-        with self._lock:
-            flags, found = _flags(self.texts, wanted), np.zeros(len(self._piece), bool)
-            for number, (rows, codes) in enumerate(self._pieces):
-                own = rows[flags.take(codes)]
-                found[own[self._piece[own] == number]] = True
-        return found[:size]
-
-
-def _flags(vocabulary: Vocabulary, wanted: Sequence[str]) -> Mask:
-    """By code, with room for ABSENT and for terms that are being added."""
-    codes = vocabulary.encode(wanted)
-    flags = np.zeros(len(vocabulary) + _BATCH_ROWS + 1, bool)
-    flags[codes[codes >= 0]] = True
-    return flags
 
 
 class _Column(NamedTuple):
@@ -113,7 +40,7 @@ class Catalogue:
         # The columns that any stored video has.
         self.names = ["video_id"]
         self._log = log
-        self._columns = {_Column(*column): _empty(column[1]) for column in _ALWAYS}
+        self._columns = {_Column(*column): empty(column[1]) for column in _ALWAYS}
         # When each video was first stored, and the position at which its row here last changed.
         self.added, self._changed = Values("time"), Values("float64")
         self._writing = threading.RLock()
@@ -127,7 +54,7 @@ class Catalogue:
         if (column := _Column(name, dtype)) not in self._columns:
             with self._writing, duck.connect() as db:
                 if column not in self._columns:
-                    loading = {column: _empty(dtype)}
+                    loading = {column: empty(dtype)}
                     self._load(db, self._log.scan(db, "videos", self.position), loading)
                     self._columns = self._columns | loading
         return self._columns[column]
@@ -168,7 +95,7 @@ class Catalogue:
         if not all(commit.rows for commit in commits):
             # An import was undone, which can take any value away.
             stored = self._log.scan(db, "videos", position)
-            loading, added = {column: _empty(column.dtype) for column in loading}, Values("time")
+            loading, added = {column: empty(column.dtype) for column in loading}, Values("time")
             commits = self._log.commits()
             self._changed.array[:] = position
         elif self.position and any(commit.origin != LIVE for commit in commits):
@@ -191,7 +118,7 @@ class Catalogue:
         query = f"SELECT video_id, min(_position), {', '.join(latest)} FROM {known} GROUP BY video_id ORDER BY 2, 1"
         self._add([], loading)
         loaded = [(np.empty(0, np.int32), np.empty(0, np.int64))]
-        for batch in duck.table(db, query).to_batches(_BATCH_ROWS):
+        for batch in duck.table(db, query).to_batches(BATCH_ROWS):
             rows = self._add(batch[0].to_pylist(), loading)
             for column, values in zip(loading.values(), batch.columns[2:], strict=True):
                 if values.null_count < len(values):
@@ -209,10 +136,6 @@ class Catalogue:
             column.grow(self.size + len(new))
         self.ids.add(ids[place] for place in new.tolist())
         return rows
-
-
-def _empty(dtype: DType) -> Values | Lists:
-    return Lists() if dtype == "text[]" else Values(dtype)
 
 
 def _value(name: str, dtype: DType) -> str:
