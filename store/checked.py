@@ -32,8 +32,7 @@ class Checked(Spec):
 
 
 def save(workspace: Workspace, checked: Checked) -> None:
-    with files.atomic(workspace.data / _FILE) as draft:
-        draft.write_text(checked.model_dump_json())
+    files.write(workspace.data / _FILE, checked.model_dump_json())
 
 
 def last(workspace: Workspace) -> Checked | None:

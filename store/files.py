@@ -25,6 +25,11 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write(path: Path, content: str | bytes) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 def remove_drafts(folder: Path) -> None:
     """Delete what writers that died have left. Callers make sure that none is at work."""
     for draft in folder.rglob("*.draft"):

@@ -11,6 +11,8 @@ from nextwatch.store.errors import Unavailable
 
 Lock = BaseFileLock
 
+_BUSY = "The workspace is busy with an import, a rebuild or other long work. Try again."
+
 
 def reentrant(path: Path) -> Lock:
     """It excludes other threads and processes, and its holder can take it again."""
@@ -18,12 +20,12 @@ def reentrant(path: Path) -> Lock:
 
 
 @contextmanager
-def held(lock: Lock, seconds: float | None) -> Iterator[None]:
-    """Wait for the lock that long at most; None is for as long as it takes."""
+def held(lock: Lock, seconds: float | None, busy: Unavailable | None = None) -> Iterator[None]:
+    """Wait for the lock that long at most, or with None for as long as it takes. `busy` is raised if that fails."""
     try:
         lock.acquire(seconds)
     except Timeout as error:
-        raise Unavailable("The workspace is busy with an import, a rebuild or other long work. Try again.") from error
+        raise busy or Unavailable(_BUSY) from error
     try:
         yield
     finally:

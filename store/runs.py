@@ -1,7 +1,6 @@
 """The record of each `daily` run. It holds no user's id, so an erasure has nothing to do here."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import date
 from enum import IntEnum
 from pathlib import Path
@@ -123,23 +122,13 @@ class Run(Spec):
         return self.outcome in ("refused", "kept", "promoted")
 
 
-@contextmanager
-def alone(workspace: Workspace) -> Iterator[None]:
-    """The system frees the lock if its holder dies."""
-    lock = locks.reentrant(workspace.data / "daily.lock")
-    try:
-        lock.acquire(0)
-    except TimeoutError as error:
-        raise Busy("Another daily run is at work in this workspace. Let it finish.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+def alone(workspace: Workspace) -> AbstractContextManager[None]:
+    busy = Busy("Another daily run is at work in this workspace. Let it finish.")
+    return locks.held(locks.reentrant(workspace.data / "daily.lock"), 0, busy)
 
 
 def save(workspace: Workspace, run: Run) -> None:
-    with files.atomic(_path(workspace, run)) as draft:
-        draft.write_text(run.model_dump_json(indent=1))
+    files.write(_path(workspace, run), run.model_dump_json(indent=1))
 
 
 def delete(workspace: Workspace, run: Run) -> None:

@@ -57,8 +57,7 @@ def _groups(workspace: Workspace, day: Path, before: str) -> Iterator[list[_Audi
 def _merge(workspace: Workspace, day: Path, group: list[_Audited]) -> int:
     merged = day / f"{group[0].path.name.partition('-')[0]}-{uuid.uuid4().hex[:12]}.parquet"
     table, size = pa.concat_tables(file.table for file in group), sum(file.path.stat().st_size for file in group)
-    with files.atomic(day / _JOURNAL) as draft:
-        draft.write_text(json.dumps([merged.name, *(file.path.name for file in group)]))
+    files.write(day / _JOURNAL, json.dumps([merged.name, *(file.path.name for file in group)]))
     with files.atomic(merged) as draft:
         pq.write_table(table.combine_chunks(), draft, compression="zstd", write_statistics=False)
     _finish(day)

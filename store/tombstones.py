@@ -46,8 +46,7 @@ class Tombstones(BaseModel, frozen=True):
 
     def save(self, data: Path) -> None:
         """Callers hold the write lock."""
-        with files.atomic(data / FILE) as draft:
-            draft.write_text(self.model_dump_json())
+        files.write(data / FILE, self.model_dump_json())
 
     def _digest(self, user_id: str) -> str:
         return hashlib.blake2b(user_id.encode(), key=self.salt.encode(), digest_size=16).hexdigest()

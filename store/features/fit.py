@@ -98,13 +98,12 @@ class Fit:
         content = io.BytesIO()
         pq.write_table(table, content, compression="zstd")
         version = _version(content.getvalue())
-        with files.atomic(folder / f"{version}.parquet") as draft:
-            draft.write_bytes(content.getvalue())
+        files.write(path_of(folder, version), content.getvalue())
         return version
 
     @classmethod
     def load(cls, folder: Path, version: str) -> "Fit":
-        path = folder / f"{version}.parquet"
+        path = path_of(folder, version)
         if not version.isalnum() or not path.is_file():
             raise NextwatchError(f"There is no fit_version '{version}'. Leave it out to use the live model's.")
         content = path.read_bytes()
@@ -124,6 +123,10 @@ class Fit:
             else:
                 fit.vocabularies[name] = terms
         return fit
+
+
+def path_of(folder: Path, version: str) -> Path:
+    return folder / f"{version}.parquet"
 
 
 def _version(content: bytes) -> str:

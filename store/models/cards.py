@@ -78,8 +78,7 @@ class Comparison(Spec):
     entries: list[Entry]
 
     def save(self, data: Path) -> None:
-        with files.atomic(data / _COMPARISON) as draft:
-            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        files.write(data / _COMPARISON, self.model_dump_json(indent=1))
 
     @classmethod
     def last(cls, data: Path) -> "Comparison | None":

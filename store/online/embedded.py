@@ -1,28 +1,20 @@
 """The embedded key-value store: LMDB, which the processes of one machine share through memory."""
 
-import os
 import shutil
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice, takewhile
 from operator import itemgetter
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 import lmdb
 
 from nextwatch.store import files, locks
 from nextwatch.store.errors import Unavailable
+from nextwatch.store.online.handles import MAP_BYTES, Handle, identity_of, shared
 
-# Address space, not disk: the file grows only as it fills.
-_MAP_BYTES = 2**39
-_READERS = 1024
 _COPIED_TOGETHER = 10_000
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-
-# A file's device and inode.
-_Identity = tuple[int, int]
 
 
 class _Transaction:
@@ -54,7 +46,7 @@ class _Draft:
     def __init__(self, folder: Path, *, sync: bool) -> None:
         files.remove(folder)
         folder.mkdir()
-        self.environment = _Handle(folder, sync=sync).environment
+        self.environment = Handle(folder, sync=sync).environment
 
     def get(self, keys: Sequence[bytes]) -> list[bytes]:
         with self.environment.begin() as transaction:
@@ -64,7 +56,7 @@ class _Draft:
         with self.environment.begin(write=True) as transaction:
             transaction.cursor().putmulti(items, append=append)
         # Mapping the file anew lets go of the pages that were read, which would else add up to all of it.
-        self.environment.set_mapsize(_MAP_BYTES)
+        self.environment.set_mapsize(MAP_BYTES)
 
     def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
         with self.environment.begin() as transaction:
@@ -95,20 +87,6 @@ class _Writing:
             self._target = self._start_draft()
 
 
-class _Handle:
-    def __init__(self, folder: Path, *, sync: bool) -> None:
-        if not (readers := folder / "lock.mdb").exists():
-            # LMDB would leave it sparse, and on a full disk a reader that touched a hole would be killed.
-            with files.atomic(readers) as draft:
-                draft.write_bytes(bytes(64 * (_READERS + 2)))
-        # Reading ahead warms a cold store ten times as fast, but in one that outgrows memory it evicts what is in use.
-        size = sum(path.stat().st_size for path in folder.glob("data.mdb"))
-        fits = size < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2
-        self.environment = lmdb.open(str(folder), map_size=_MAP_BYTES, sync=sync, readahead=fits, max_readers=_READERS)
-        self.environment.reader_check()
-        self.identity = _identity(f"{folder}/data.mdb")
-
-
 class Lmdb:
     incarnation = ""
 
@@ -116,7 +94,7 @@ class Lmdb:
         self._folder, self._sync = folder, sync
         self._file = str(self._folder / "data.mdb")
         self._swapping = folder.parent.with_suffix(".lock")
-        self._handle: _Handle | None = None
+        self._handle: Handle | None = None
 
     @contextmanager
     def reading(self) -> Iterator[_Transaction]:
@@ -160,20 +138,16 @@ class Lmdb:
     def _environment(self) -> lmdb.Environment:
         """Of the file that is there now, which another process may have replaced."""
         handle = self._handle
-        if handle is None or handle.identity != _identity(self._file):
+        if handle is None or handle.identity != identity_of(self._file):
             handle = self._handle = self._open()
         return handle.environment
 
-    def _open(self) -> _Handle:
-        """LMDB allows one handle on a database in each process."""
-        with _opening, locks.plain(self._swapping):
+    def _open(self) -> Handle:
+        with locks.plain(self._swapping):
             self._folder.mkdir(parents=True, exist_ok=True)
             for earlier in set(self._folder.parent.iterdir()) - {self._folder}:
                 shutil.rmtree(earlier, ignore_errors=True)
-            if (handle := _open.get(_identity(self._file))) is None:
-                handle = _Handle(self._folder, sync=self._sync)
-                _open[handle.identity] = handle
-            return handle
+            return shared(self._folder, sync=self._sync)
 
 
 def open_embedded(parent: Path) -> Lmdb:
@@ -184,29 +158,6 @@ def open_embedded(parent: Path) -> Lmdb:
     """
     boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
     return Lmdb(parent / (boot or "synced"), sync=boot is None)
-
-
-_open: WeakValueDictionary[_Identity | None, _Handle] = WeakValueDictionary()
-_opening = threading.Lock()
-
-
-def _close_inherited() -> None:
-    """A handle must not be used after a fork, and the child cannot open its own while it has that one."""
-    for inherited in list(_open.values()):
-        inherited.environment.close()
-        inherited.identity = (-1, -1)
-    _open.clear()
-
-
-os.register_at_fork(after_in_child=_close_inherited)
-
-
-def _identity(file: str) -> _Identity | None:
-    try:
-        status = os.stat(file)  # noqa: PTH116 - Every request comes this way, and a Path doubles the cost.
-    except FileNotFoundError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 @contextmanager
