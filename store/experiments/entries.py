@@ -33,11 +33,11 @@ def add(workspace: Workspace, new: Sequence[Entry]) -> None:
     )
     with locks.plain(workspace.data / _LOCK, shared=True):
         erased = tombstones.load(workspace.data).find(entry.user_id for entry in new)
-        # Sorted, so that two writers cannot each hold a row that the other waits for.
-        kept = sorted(e for e in new if e.user_id not in erased or e.entered_at > erased[e.user_id].stamp)
-        if kept := [entry for entry in kept if _can_enter(entry.user_id)]:
+        kept = [entry for entry in new if _can_enter(entry.user_id) and not _is_erased(entry, erased)]
+        if kept:
             with database.begin() as connection:
-                connection.execute(upsert, [entry._asdict() for entry in kept])
+                # Sorted, so that two writers cannot each hold a row that the other waits for.
+                connection.execute(upsert, [entry._asdict() for entry in sorted(kept)])
 
 
 def read(database: sa.Engine, experiment: str, until: int) -> pa.Table:
@@ -54,6 +54,10 @@ def erase(workspace: Workspace, user_ids: Sequence[str]) -> None:
     """Call it once their tombstones are saved: whoever adds entries after this has read them."""
     with locks.plain(workspace.data / _LOCK), workspace.database.begin() as connection:
         connection.execute(entries.delete().where(entries.c.user_id.in_(list(filter(_can_enter, user_ids)))))
+
+
+def _is_erased(entry: Entry, erased: dict[str, tombstones.Erasure]) -> bool:
+    return entry.user_id in erased and entry.entered_at <= erased[entry.user_id].stamp
 
 
 def _can_enter(user_id: str) -> bool:

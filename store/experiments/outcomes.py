@@ -56,11 +56,13 @@ class Outcomes:
         def total(start: int, stop: int) -> Floats:
             return np.array([np.bincount(places[start:stop], column[start:stop], size) for column in values], float)
 
-        done = int(days.searchsorted(1))
-        before, since = total(0, done), np.zeros((len(values), size))
+        start = int(days.searchsorted(1))
+        before, since = total(0, start), np.zeros((len(values), size))
         for moment in moments:
-            upto = int(days.searchsorted(day_of(moment), "right"))
-            since, done, is_in = since + total(done, upto), upto, self.entered <= moment
+            stop = int(days.searchsorted(day_of(moment), "right"))
+            since += total(start, stop)
+            start = stop
+            is_in = self.entered <= moment
             days_in = moment - self.entered[is_in]
             yield Users(self.arms[is_in], days_in, Totals(*since[:, is_in]), Totals(*before[:, is_in]))
 
@@ -93,8 +95,9 @@ def _query(past: History, start: int, until: int) -> str:
             WHERE _superseded = {NEVER} AND _happened <= {until}
                   AND (is_before OR _happened >= entered_at // {SECOND} * {SECOND})),
         pairs AS (
-            SELECT place, min(day) FILTER (event != 'impression') AS first_day, least(
-                count(*) FILTER (event = 'impression'), greatest(count(*) FILTER (event = 'click'), 1)) AS clicks
+            SELECT place, min(day) FILTER (event != 'impression') AS first_day,
+                   least(count(*) FILTER (event = 'impression'),
+                         greatest(count(*) FILTER (event = 'click'), 1)) AS clicks
             FROM theirs WHERE event IN ('impression', 'click') OR (event = 'watch' AND coalesce(clicked, true))
             GROUP BY place, video_id, day = 0 HAVING first_day IS NOT NULL)
         SELECT place, day, coalesce(sum(watch_seconds) FILTER (event = 'watch'), 0) AS seconds, 0 AS clicks,

@@ -50,14 +50,13 @@ class ExperimentRegistry:
             if (live := self._models.live_id()) is None:
                 raise NextwatchError("An experiment needs a live model. Run `nextwatch train` first.")
             arms = [arm.model_copy(update={"model": live}) if arm.model == design.LIVE else arm for arm in arms]
-            salt, earlier = salt or secrets.token_hex(8), self.all()
-            experiment = Experiment(name=name, arms=tuple(arms), traffic=traffic, salt=salt, started_at=clock.now())
-            for other in earlier:
-                if other.stopped_at is None:
-                    raise NextwatchError(f"{other.name} is still running. `nextwatch experiment stop` ends it.")
-            if any(other.name == name for other in earlier):
+            if other := self.running():
+                raise NextwatchError(f"{other.name} is still running. `nextwatch experiment stop` ends it.")
+            if name in (earlier := [other.name for other in self.all()]):
                 raise NextwatchError(f"There was an experiment '{name}' already. Choose another name.")
-            with self._models.fit_to_serve(experiment.models), self._database.begin() as connection:
+            salt = salt or secrets.token_hex(8)
+            experiment = Experiment(name=name, arms=tuple(arms), traffic=traffic, salt=salt, started_at=clock.now())
+            with self._models.servable(experiment.models), self._database.begin() as connection:
                 connection.execute(experiments.insert().values(name=name, number=len(earlier), **_row(experiment)))
         return experiment
 
@@ -70,7 +69,7 @@ class ExperimentRegistry:
             if model == old.model:
                 return experiment
             new = old.model_copy(update={"model": model, "earlier_models": (*old.earlier_models, old.model)})
-            with self._models.fit_to_serve([model]):
+            with self._models.servable([model]):
                 return self._change(experiment, arms=tuple(new if own is old else own for own in experiment.arms))
 
     def stop(self, name: str | None = None, *, promote: str | None = None) -> Experiment:

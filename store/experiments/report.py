@@ -1,5 +1,7 @@
 """An experiment's results as they stand."""
 
+import math
+
 import numpy as np
 
 from nextwatch.store import clock, duck
@@ -8,7 +10,7 @@ from nextwatch.store.experiments.design import Experiment
 from nextwatch.store.experiments.outcomes import Outcomes, Users, day_of
 from nextwatch.store.experiments.registry import ExperimentRegistry
 from nextwatch.store.experiments.results import ArmResult, Comparison, Point, Report
-from nextwatch.store.experiments.statistics import METRICS, Lift
+from nextwatch.store.experiments.statistics import METRICS, Lift, Metric
 from nextwatch.store.workspace import Workspace
 
 _MAX_POINTS = 30
@@ -24,18 +26,16 @@ def report(workspace: Workspace, name: str | None = None, db: duck.Connection | 
 def summarise(experiment: Experiment, observed: Outcomes, until: int) -> Report:
     days, arms = (until - experiment.started_at) / clock.DAY, experiment.arms
     today = day_of(days)
-    stride = -(-today // _MAX_POINTS)
+    stride = math.ceil(today / _MAX_POINTS)
     moments = [*range(stride, today, stride), days]
-    series: dict[str, list[list[Lift | None]]] = {metric: [] for metric in METRICS}
+    looks: dict[tuple[str, Metric], list[Lift | None]] = {(a.name, metric): [] for a in arms[1:] for metric in METRICS}
     for moment, users in zip(moments, observed.as_of(moments), strict=True):
         for metric in METRICS:
-            series[metric].append(statistics.lifts(users, metric, len(arms), day_of(moment)))
-    comparisons = [
-        _comparison(arm.name, metric, moments, [look[place] for look in series[metric]])
-        for place, arm in enumerate(arms[1:])
-        for metric in METRICS
-    ]
+            for arm, lift in zip(arms[1:], statistics.lifts(users, metric, len(arms), day_of(moment)), strict=True):
+                looks[arm.name, metric].append(lift)
+    comparisons = [_comparison(arm, metric, moments, own) for (arm, metric), own in looks.items()]
 
+    # `users` is now as of the last moment.
     results = [_result(experiment, place, users, today) for place in range(len(arms))]
     split = checks.split(results)
     doubts = checks.doubts(results, split, today)
@@ -70,7 +70,7 @@ def _result(experiment: Experiment, place: int, users: Users, day: int) -> ArmRe
     )
 
 
-def _comparison(arm: str, metric: statistics.Metric, moments: list[float], looks: list[Lift | None]) -> Comparison:
+def _comparison(arm: str, metric: Metric, moments: list[float], looks: list[Lift | None]) -> Comparison:
     by_day = [Point(day_of(moment), look.interval) for moment, look in zip(moments, looks, strict=True) if look]
     if (last := looks[-1]) is None:
         return Comparison(arm, metric, None, None, "too_few", by_day)

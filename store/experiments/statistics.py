@@ -60,13 +60,7 @@ def lifts(users: Users, metric: Metric, arms: int, day: int) -> list[Lift | None
     is_ready = np.bincount(users.arms[top > 0], minlength=arms) >= MIN_USERS
     if not (is_ready[0] and is_ready[1:].any()):
         return [None] * (arms - 1)
-    if metric == "click_rate":
-        kept = _kept(bottom)
-        top, bottom, visible = top * kept, bottom * kept, 1.0
-    else:
-        kept = _kept(top)
-        # What a user at the cap gains does not show.
-        top, visible = top * kept, top[kept == 1].sum() / (top @ kept)
+    top, bottom, visible = _capped(top, bottom, metric)
     members = {int(arm): np.flatnonzero(users.arms == arm) for arm in np.flatnonzero(is_ready)}
     logs = dict(zip(members, _adjusted(top, bottom, _covariates(users), list(members.values())), strict=True))
     rate = ERROR_RATE * share_of(day) / (arms - 1)
@@ -82,6 +76,7 @@ class _Log(NamedTuple):
 
 
 def _fraction(users: Users, metric: Metric) -> tuple[Floats, Floats]:
+    """A metric is the sum of the users' tops over the sum of their bottoms."""
     since = users.since
     return (since.clicks, since.impressions) if metric == "click_rate" else (since.seconds, np.ones(len(users.arms)))
 
@@ -89,6 +84,16 @@ def _fraction(users: Users, metric: Metric) -> tuple[Floats, Floats]:
 def _influence(top: Floats, bottom: Floats) -> Floats:
     """The delta method: the logarithm of the ratio of the sums varies as the mean of these does."""
     return top / top.mean() - bottom / bottom.mean()
+
+
+def _capped(top: Floats, bottom: Floats, metric: Metric) -> tuple[Floats, Floats, float]:
+    """With the heaviest users scaled down, and the share of an even lift that then still shows."""
+    if metric == "click_rate":
+        kept = _kept(bottom)
+        return top * kept, bottom * kept, 1.0
+    kept = _kept(top)
+    # What a user at the cap gains does not show.
+    return top * kept, bottom, top[kept == 1].sum() / (top @ kept)
 
 
 def _kept(sizes: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nextwatch.store.experiments.design import OWN
 from nextwatch.store.experiments.results import ArmResult, Comparison
-from nextwatch.store.experiments.statistics import MIN_USERS
+from nextwatch.store.experiments.statistics import MIN_USERS, Metric
 from nextwatch.store.models.cards import Figure
 
 NAMES = {"watch_seconds_per_user": "watch time per user", "click_rate": "click rate"}
@@ -16,15 +16,14 @@ def conclusions(
     arms: Sequence[ArmResult], comparisons: Sequence[Comparison], days: float, *, has_doubts: bool
 ) -> list[str]:
     if not any(arm.users for arm in arms):
-        how = " Only calls with has_own take part." * any(arm.model == OWN for arm in arms)
+        how = " Only calls with has_own take part." if any(arm.model == OWN for arm in arms) else ""
         return [f"Nobody has entered the experiment. A user enters with their first request.{how}"]
     if has_doubts:
         return [
             "Conclude nothing, since the arms may not have been counted alike. If events are only late, look again "
             "once they are in. Otherwise mend the cause, and start a new experiment."
         ]
-    # A log may have no watch times, or no impressions.
-    measured = [c for c in comparisons if any((own := getattr(arm, c.metric)) and own.value for arm in arms)]
+    measured = [comparison for comparison in comparisons if _is_measured(comparison.metric, arms)]
     if not measured:
         return ["No watch time or click has been reported for these users since they entered."]
     lines = [_sentence(comparison, arms[0].name) for comparison in measured]
@@ -36,6 +35,12 @@ def conclusions(
     if "click_rate" in decided and measured[0].metric != "click_rate":
         lines.append("Choose by watch time. Click rate also moves with how many videos users go on to see.")
     return lines
+
+
+def _is_measured(metric: Metric, arms: Sequence[ArmResult]) -> bool:
+    """A log may have no watch times, or no impressions."""
+    figures: list[Figure | None] = [getattr(arm, metric) for arm in arms]
+    return any(figure and figure.value for figure in figures)
 
 
 def _sentence(comparison: Comparison, control: str) -> str:

@@ -33,11 +33,13 @@ class CoWatch:
         """The log of each candidate's mean share around the last watches, over the least; so 0 if it has none."""
         recent, wanted = histories[:, -REACH:], candidates.codes_in(self.videos)
         codes, shares = recent.codes_in(self.videos), np.empty(len(wanted))
+        weights = _WEIGHTS[-codes.shape[1] :]
+        # A request's candidates share one history, so each run of equal histories is added up once.
         changes = np.flatnonzero((recent.codes[1:] != recent.codes[:-1]).any(axis=1)) + 1
         for start, stop in pairwise([0, *changes.tolist(), len(wanted)] if len(wanted) else []):
-            weights, known = _WEIGHTS[-codes.shape[1] :], codes[start] >= 0
-            near = self.neighbours[codes[start, known]]
-            parts = near["share"] * (weights[known] / max(weights @ (recent.codes[start] >= 0), FADING**REACH))[:, None]
+            is_watch, is_known = recent.codes[start] >= 0, codes[start] >= 0
+            near = self.neighbours[codes[start, is_known]]
+            parts = near["share"] * (weights[is_known] / max(weights @ is_watch, FADING**REACH))[:, None]
             # The spare place at the end is that of a video that the table lacks.
             totals = np.bincount(near["video"].ravel(), parts.ravel(), len(self.videos) + 1)
             shares[start:stop] = totals[wanted[start:stop]]

@@ -1,5 +1,6 @@
 """From a ranker's logits to expected watch time, the chances of other outcomes, and a score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -25,6 +26,18 @@ class Prediction:
     score: NDArray[np.float64]
     chances: dict[str, Floats]
     hidden: NDArray[np.float32] | None = None
+
+    @staticmethod
+    def joined(parts: Sequence["Prediction"]) -> "Prediction":
+        if len(parts) == 1:
+            return parts[0]
+        hidden = [part.hidden for part in parts if part.hidden is not None]
+        return Prediction(
+            np.concatenate([part.expected for part in parts]),
+            np.concatenate([part.score for part in parts]),
+            {name: np.concatenate([part.chances[name] for part in parts]) for name in parts[0].chances},
+            np.concatenate(hidden) if hidden else None,
+        )
 
     @property
     def merit(self) -> NDArray[np.float64]:

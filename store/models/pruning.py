@@ -5,16 +5,15 @@ import weakref
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
-from nextwatch.store.features.fit import Fit
+from nextwatch.store import served
+from nextwatch.store.features.fit import Fit, path_of
 from nextwatch.store.workspace import Workspace
 
 
 def load_held(folder: Path, version: str) -> Fit:
     """A fit that is not pruned while it is in memory, since its process may yet log requests that need it."""
     fit = Fit.load(folder, version)
-    file = (folder / f"{version}.parquet").open("rb")
+    file = path_of(folder, version).open("rb")
     weakref.finalize(fit, file.close)
     fcntl.flock(file, fcntl.LOCK_SH)
     return fit
@@ -30,13 +29,12 @@ def prune_fits(workspace: Workspace, needed: set[str], dry_run: bool) -> dict[st
                     fcntl.flock(held.enter_context(path.open("r+b")), fcntl.LOCK_EX | fcntl.LOCK_NB)
                     spare[path.stem] = path
         # Only now, when no more requests can be logged with them.
-        for path in workspace.requests.glob("*/*.parquet"):
-            if not spare:
-                break
-            with suppress(FileNotFoundError), pq.ParquetFile(path) as file:
-                for version in file.read(["fit_version"])["fit_version"].unique().to_pylist():
+        for path in served.files(workspace):
+            if spare and (logged := served.read(path, ["fit_version"])):
+                for version in logged["fit_version"].unique().to_pylist():
                     spare.pop(version, None)
         sizes = {version: path.stat().st_size for version, path in spare.items()}
-        for path in () if dry_run else spare.values():
-            path.unlink()
+        if not dry_run:
+            for path in spare.values():
+                path.unlink()
         return sizes

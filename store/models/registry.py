@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -12,6 +13,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.experiments import design
 from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
+from nextwatch.store.features.fit import path_of
 from nextwatch.store.metadata import models
 from nextwatch.store.models import pruning
 from nextwatch.store.models.bundle import Bundle, Manifest
@@ -66,7 +68,7 @@ class ModelRegistry:
     def register(self, bundle: Bundle) -> Manifest:
         with self._workspace.upkeep:
             # Until now nothing has needed the fit, so it may have been pruned.
-            if not (self._workspace.fits / f"{bundle.manifest.fit_version}.parquet").exists():
+            if not path_of(self._workspace.fits, bundle.manifest.fit_version).exists():
                 bundle.fit.publish(self._workspace.fits)
             model_id = f"m{self._last_number() + 1}"
             files.remove(self._folder / model_id)
@@ -115,28 +117,25 @@ class ModelRegistry:
         """
         with self._workspace.upkeep:
             ids = self._ids()
-            older = [model for model in ids if among is None or model in among][::-1][keep:]
-            kept = set(ids) - set(older) | {self.live_id(), self.previous_id(), *self._in_arms()}.intersection(ids)
-            spare = [model for model in ids if model not in kept]
-            if not dry_run:
-                last = self._last_number()
-                with self._database.begin() as connection:
-                    metadata.put_fact(connection, "last_model", str(last))
-                    connection.execute(models.delete().where(models.c.id.in_(spare)))
+            newest_first = [model for model in reversed(ids) if among is None or model in among]
+            old = set(newest_first[keep:]) - {self.live_id(), self.previous_id(), *self._in_arms()}
+            spare, kept = [model for model in ids if model in old], set(ids) - old
             # With those that a crash has left unlisted.
             folders = [folder for folder in self._folder.glob("m*") if folder.name not in kept]
             size = sum(path.stat().st_size for folder in folders for path in folder.rglob("*"))
-            for folder in () if dry_run else folders:
-                files.remove(folder)
+            if not dry_run:
+                self._delete(spare, folders)
             needed = {manifest.fit_version for manifest in self.manifests() if manifest.id in kept}
             fits = pruning.prune_fits(self._workspace, needed, dry_run)
         return Pruned(spare, list(fits), size + sum(fits.values()))
 
     def protect_live(self, definitions: Definitions) -> None:
-        live = self.live_id()
-        if live:
-            definitions.service("filters")
-        if live and (broken := self.manifest(live).broken_by(definitions)):
+        """Refuse definitions under which the live model, or one in the running experiment, could not be served."""
+        if (live := self.live_id()) is None:
+            return
+        # This fails if they lack the service, which the scorer reads beside any model.
+        definitions.service("filters")
+        if broken := self.manifest(live).broken_by(definitions):
             raise NextwatchError(
                 f"Nothing was applied: the live model {live} reads {', '.join(broken)}, which this would change or "
                 "remove. Keep the old definition, add the new one under a new name, and list that in the service. "
@@ -151,7 +150,7 @@ class ModelRegistry:
                 )
 
     @contextmanager
-    def fit_to_serve(self, model_ids: Sequence[str]) -> Iterator[None]:
+    def servable(self, model_ids: Sequence[str]) -> Iterator[None]:
         """In this block the models are whole, and their features are defined as they learned them."""
         manifests = [self.load(self.manifest(model_id).id).manifest for model_id in model_ids]
         with self._workspace.lock:
@@ -163,8 +162,16 @@ class ModelRegistry:
                     )
             yield
 
+    def _delete(self, model_ids: list[str], folders: list[Path]) -> None:
+        last = self._last_number()
+        with self._database.begin() as connection:
+            metadata.put_fact(connection, "last_model", str(last))
+            connection.execute(models.delete().where(models.c.id.in_(model_ids)))
+        for folder in folders:
+            files.remove(folder)
+
     def _make_live(self, model_id: str | None, earlier: list[str]) -> None:
-        with self.fit_to_serve([model_id] if model_id else []), self._database.begin() as connection:
+        with self.servable([model_id] if model_id else []), self._database.begin() as connection:
             metadata.put_fact(connection, "live_model", model_id)
             metadata.put_fact(connection, "earlier_live_models", json.dumps(earlier))
 

@@ -1,13 +1,11 @@
 """Sending each row to its segment's ranker. It goes by an encoded input, so every path routes alike."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.heads import Heads, Prediction
-from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, Batch, Inputs, take
+from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS, Batch, Inputs
 
 
 def keys_of(batch: Batch, inputs: Inputs, feature: str) -> NDArray[np.float32]:
@@ -24,10 +22,6 @@ def value_of(key: float, inputs: Inputs, feature: str, vocabularies: dict[str, V
     return vocabularies[inputs.texts[feature]].terms(int(key) - FIRST_TERM)[0] if key >= FIRST_TERM else None
 
 
-def rows_of(batch: Batch, rows: NDArray[np.bool_]) -> Batch:
-    return batch if rows.all() else take(batch, rows)
-
-
 def laid_over(shared: Prediction, heads: Heads, rows: NDArray[np.bool_], own: Prediction) -> Prediction:
     """`own` for its rows. The shared model keeps `hidden`, and gives any chance that the segment has no head for."""
     expected, chances = shared.expected.copy(), {name: chance.copy() for name, chance in shared.chances.items()}
@@ -35,15 +29,3 @@ def laid_over(shared: Prediction, heads: Heads, rows: NDArray[np.bool_], own: Pr
     for name in chances.keys() & own.chances.keys():
         chances[name][rows] = own.chances[name]
     return Prediction(expected, heads.score(expected, chances), chances, shared.hidden)
-
-
-def end_to_end(parts: Sequence[Prediction]) -> Prediction:
-    if len(parts) == 1:
-        return parts[0]
-    hidden = [part.hidden for part in parts if part.hidden is not None]
-    return Prediction(
-        np.concatenate([part.expected for part in parts]),
-        np.concatenate([part.score for part in parts]),
-        {name: np.concatenate([part.chances[name] for part in parts]) for name in parts[0].chances},
-        np.concatenate(hidden) if hidden else None,
-    )

@@ -1,6 +1,6 @@
 """The two trained stages, in the form in which they are evaluated, stored and served."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -56,8 +56,11 @@ class _Stage:
     def _predict(self) -> runtimes.Predict:
         return runtimes.load(self.spec.format, self.model)
 
+    def _encode(self, features: Columns, rows: int) -> Batch:
+        return self.spec.inputs.encode(features, rows, self.vocabularies)
+
     def _batches(self, features: Columns, rows: int, most: int = _CHUNK_ROWS) -> Iterator[Batch]:
-        return (self.spec.inputs.encode(part, size, self.vocabularies) for part, size in _chunks(features, rows, most))
+        return (self._encode(part, size) for part, size in _chunks(features, rows, most))
 
     def _run(self, batch: Batch) -> NDArray[Any]:
         return self._predict(batch | self.tables)[0]
@@ -117,29 +120,23 @@ class Ranker(_Stage):
     def predict(self, features: Columns, rows: int, *, hidden: bool = False) -> Prediction:
         if not rows:
             return Prediction(np.empty(0), np.empty(0), dict.fromkeys(self.spec.heads.chances, np.empty(0)))
-        if self.segments:
-            return segments.end_to_end([self._routed(batch, hidden) for batch in self._batches(features, rows)])
-        logits, logs, last = self._outputs(self._batches(features, rows), hidden)
-        if blend := self.spec.blend:
-            logs = blend.apply(logs, features, self.co_watch)
-        return self.spec.heads.prediction(logits, logs + self.spec.offset, last)
+        chunks = _chunks(features, rows, _CHUNK_ROWS)
+        return Prediction.joined([self._routed(self._encode(part, size), hidden, part) for part, size in chunks])
 
     def predict_batch(self, batch: Batch, *, hidden: bool = False) -> Prediction:
         """For one or more encoded rows. A blend needs the features, and is left out."""
-        return self._routed(batch, hidden) if self.segments else self._own(batch, hidden)
+        return Prediction.joined([self._routed(piece, hidden) for piece in _pieces(batch)])
 
     def logits(self, batch: Batch) -> NDArray[np.float32]:
-        return self._outputs(_pieces(batch), False)[0]
+        return _joined([self._outputs(piece)[0] for piece in _pieces(batch)])
 
     def expected(self, features: Columns, rows: int) -> NDArray[np.float64]:
         return self.predict(features, rows).expected
 
-    def _own(self, batch: Batch, hidden: bool = False) -> Prediction:
-        logits, logs, last = self._outputs(_pieces(batch), hidden)
-        return self.spec.heads.prediction(logits, logs + self.spec.offset, last)
-
-    def _routed(self, batch: Batch, hidden: bool) -> Prediction:
+    def _routed(self, batch: Batch, hidden: bool, features: Columns | None = None) -> Prediction:
         spec = self.spec
+        if not self.segments:
+            return self._own(batch, hidden, features)
         keys = segments.keys_of(batch, spec.inputs, spec.segments[0].feature)
         routes = [(keys == segment.key, own) for segment, own in zip(spec.segments, self.segments, strict=True)]
         for rows, own in routes:
@@ -149,19 +146,20 @@ class Ranker(_Stage):
         prediction = self._own(batch, hidden)
         for rows, own in routes:
             if rows.any():
-                theirs = own._own(segments.rows_of(batch, rows))
-                prediction = segments.laid_over(prediction, spec.heads, rows, theirs)
+                prediction = segments.laid_over(prediction, spec.heads, rows, own._own(take(batch, rows)))
         return prediction
 
-    def _outputs(self, batches: Iterable[Batch], hidden: bool) -> tuple[NDArray[Any], NDArray[Any], Any]:
-        """The logits, the log of the expected label, and the last layer's input if it is wanted and there is one."""
-        parts = []
-        for batch in batches:
-            logits, *last = self._predict(batch | self.tables)
-            logits = logits.reshape(len(logits), -1)
-            parts.append([logits, self.spec.heads.log_expected(logits, batch), *last[:hidden]])
-        logits, logs, *last = map(_joined, zip(*parts, strict=True))
-        return logits, logs, last[0] if last else None
+    def _own(self, batch: Batch, hidden: bool = False, features: Columns | None = None) -> Prediction:
+        spec, (logits, last_input) = self.spec, self._outputs(batch)
+        logs = spec.heads.log_expected(logits, batch)
+        if spec.blend and features is not None:
+            logs = spec.blend.apply(logs, features, self.co_watch)
+        return spec.heads.prediction(logits, logs + spec.offset, last_input if hidden else None)
+
+    def _outputs(self, batch: Batch) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
+        """The logits, of shape (rows, columns), and the last layer's input if the model has one."""
+        logits, *others = self._predict(batch | self.tables)
+        return logits.reshape(len(logits), -1), others[0] if others else None
 
 
 def _chunks(features: Columns, rows: int, most: int) -> Iterator[tuple[Columns, int]]:

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from nextwatch.store.models.index import tuning
 from nextwatch.store.models.index.approximate import Approximate, search
-from nextwatch.store.models.index.exact import Exact, Files, Index, IndexSpec, Vectors, mapped
+from nextwatch.store.models.index.base import Files, Index, IndexSpec, Vectors, mapped
+from nextwatch.store.models.index.exact import Exact
 from nextwatch.store.models.index.hashed import Hashed
 from nextwatch.store.settings import Settings
 

@@ -6,7 +6,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.store.models.index.exact import Effort, Files, IndexSpec, Rows, Vectors, nearest
+from nextwatch.store.models.index.base import Effort, Files, IndexSpec, Rows, Vectors
+from nextwatch.store.models.index.exact import nearest
 
 # Past this share of the videos, gathering a shortlist costs more than reading them all in order.
 _LONGEST_SHORTLIST = 0.25

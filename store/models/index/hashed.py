@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.models.index.approximate import depth_for
-from nextwatch.store.models.index.exact import Effort, Files, Rows, Vectors, mapped
+from nextwatch.store.models.index.base import Effort, Files, Rows, Vectors, mapped
 
 _FILES = ("planes.npy", "signatures.npy", "sizes.npy")
 _BITS = 256

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.models.index.approximate import depth_for
-from nextwatch.store.models.index.exact import Effort, Files, Rows, Vectors
+from nextwatch.store.models.index.base import Effort, Files, Rows, Vectors
 
 _INDEX, _PROJECTION = "index.faiss", "projection.npy"
 _TRAINING_VIDEOS_A_CELL, _TRAINING_ROUNDS = 40, 8

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextwatch.store.models.index.approximate import Sketch, search
-from nextwatch.store.models.index.exact import Effort, Rows, Vectors
+from nextwatch.store.models.index.base import Effort, Rows, Vectors
 from nextwatch.store.models.top import best
 
 _SAMPLE_QUERIES = 300

@@ -8,7 +8,7 @@ from nextwatch.serving import Recommender
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models import runtimes
 from nextwatch.store.models.bundle import Bundle, Manifest
-from nextwatch.store.models.index import Exact, IndexSettings, build_index, exact
+from nextwatch.store.models.index import Exact, IndexSettings, base, build_index
 from nextwatch.store.models.registry import ModelRegistry
 
 
@@ -20,7 +20,7 @@ def test_an_index_is_stored_with_its_recall_and_each_file_is_checked(trained, tm
     index = build_index(videos, users, IndexSettings(kind=kind, recall=0.9))
     replace(bundle, retriever=retriever, index=index).save(folder, "m2")
 
-    monkeypatch.setattr(exact, "_MAPPED_FROM_BYTES", 1000)
+    monkeypatch.setattr(base, "_MAPPED_FROM_BYTES", 1000)
     manifest = Manifest.model_validate_json((folder / "manifest.json").read_text())
     assert manifest.index.kind == kind and 0.9 <= manifest.index.users.recall < 1
     loaded = Bundle.load(folder, manifest, bundle.fit)
@@ -52,7 +52,7 @@ def test_large_weights_are_stored_apart_and_give_the_same_scores(trained, regula
 
     models, whole = ModelRegistry(trained), scores()
     monkeypatch.setattr(runtimes, "_LARGE_TABLE_BYTES", 5000)
-    monkeypatch.setattr(exact, "_MAPPED_FROM_BYTES", 5000)
+    monkeypatch.setattr(base, "_MAPPED_FROM_BYTES", 5000)
     # The second time, it stores a bundle whose weights are apart already.
     for _ in range(2):
         models.promote(models.register(models.load()).id)

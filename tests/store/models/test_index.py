@@ -10,7 +10,7 @@ import pytest
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models.index import Exact, IndexSettings, build_index, tuning
 from nextwatch.store.models.index.approximate import depth_for
-from nextwatch.store.models.index.exact import Effort
+from nextwatch.store.models.index.base import Effort
 
 VIDEOS, WIDTH = 24_000, 16
 
