@@ -1,7 +1,7 @@
 """Reading typed settings from `nextwatch.toml` and from `--set`."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
@@ -26,9 +26,16 @@ class Settings(BaseModel):
             problem = error.errors()[0]
             key = prefix + ".".join(map(str, problem["loc"]))
             cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
-            raise NextwatchError(
-                f"Setting {key}: {cause}. The settings here are {', '.join(cls.model_fields)}."
-            ) from error
+            known = ", ".join(_group_at(cls, problem["loc"][:-1]).model_fields)
+            raise NextwatchError(f"Setting {key}: {cause}. The settings here are {known}.") from error
+
+
+def _group_at(group: type[BaseModel], path: Sequence[str | int]) -> type[BaseModel]:
+    """The innermost group of settings along a path."""
+    field = group.model_fields.get(str(path[0])) if path else None
+    if field and isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+        return _group_at(field.annotation, path[1:])
+    return group
 
 
 def read_section(path: Path, section: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
