@@ -54,7 +54,7 @@ class Inputs(Spec):
         return batch
 
 
-def take(batch: Batch, rows: slice | NDArray[np.bool_]) -> Batch:
+def take(batch: Batch, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Batch:
     """A row that stands for all still does."""
     return {name: array[rows] if len(array) > 1 else array for name, array in batch.items()}
 

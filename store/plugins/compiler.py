@@ -1,6 +1,5 @@
 """From Feast's registry to `Definitions`. What could not be computed exactly is refused here, by name."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from feast.protos.feast.core.Registry_pb2 import Registry
 from feast.transformation.udf_rehydrate import resolve_udf
 
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.features import capture, history
+from nextwatch.store.features import capture, checks
 from nextwatch.store.features.aggregations import AnyAggregation, FileValue, Latest
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.features.definitions import (
@@ -25,15 +24,14 @@ from nextwatch.store.features.definitions import (
     ViewFile,
     keys_of,
 )
-from nextwatch.store.features.filters import FILTERS
 from nextwatch.store.plugins import tags
 from nextwatch.store.plugins.types import dtype_of_field, missable
 from nextwatch.store.tables import ID_COLUMN
 
 
 def compile_registry(registry: Registry) -> Definitions:
-    for other in (*registry.stream_feature_views, *registry.label_views):
-        raise NextwatchError(f"{other.spec.name} is a kind of view that nextwatch cannot compute. Use `view`.")
+    if others := [view.spec.name for view in (*registry.stream_feature_views, *registry.label_views)]:
+        raise NextwatchError(f"{others[0]} is a kind of view that nextwatch cannot compute. Use `view`.")
     keys = {e.spec.name: Key(name=e.spec.join_key, **tags.read(e.spec.tags)) for e in registry.entities}
     views: list[View] = [
         _view(view.spec, keys) for view in registry.feature_views if tags.read(view.spec.tags).get("kind") != "push"
@@ -50,7 +48,7 @@ def compile_registry(registry: Registry) -> Definitions:
         for service in registry.feature_services
     }
     definitions = Definitions(views=tuple(sorted(views, key=lambda view: view.name)), services=services)
-    _check_names(definitions)
+    checks.check(definitions)
     for service in registry.feature_services:
         if any(projection.join_key_map or projection.feature_view_name_alias for projection in service.spec.features):
             raise NextwatchError(f"The service {service.spec.name} renames a view or a key. Declare another view.")
@@ -111,21 +109,7 @@ def _stored(spec: Any, keys: list[Key]) -> StoredView:
         features={field.name: tags.AGGREGATION.validate_python(tags.read(field.tags)) for field in spec.features},
         **tags.read(spec.batch_source.tags),
     )
-    for name, aggregation in view.features.items():
-        known = aggregation.column and history.column_dtype(view.table, aggregation.column)
-        if known and aggregation.reads not in (known, "int64"):
-            raise NextwatchError(f"{view.name}:{name} needs numbers, and {aggregation.column} holds {known}.")
-        if not known and aggregation.reads == "text[]":
-            raise NextwatchError(f"{view.name}:{name} reads {aggregation.column} as a list, but it is kept as text.")
-        for column in aggregation.where:
-            if history.column_dtype(view.table, column) in ("text[]", "time"):
-                raise NextwatchError(f"{view.name}:{name} filters on {column}. `where` compares texts and numbers.")
-        is_attribute = isinstance(aggregation, Latest) and not (aggregation.on or aggregation.window)
-        if view.table != "events" and not (is_attribute and keys == [Key(name=ID_COLUMN[view.table])]):
-            raise NextwatchError(
-                f"{view.name}:{name} is over the {view.table}, so it must be Latest(column), "
-                f"with no event kind or window, by {ID_COLUMN[view.table]} alone."
-            )
+    checks.check_aggregations(view)
     return view
 
 
@@ -172,29 +156,6 @@ def _lookups(views: Sequence[View]) -> Iterator[StoredView]:
         if key.table and not declared.lookup(key):
             name, by = f"{key.table}.{key.name}", Key(name=ID_COLUMN[key.table])
             yield StoredView(name=name, table=key.table, keys=(by,), features={name: Latest(key.name, dtype="text")})
-
-
-def _check_names(definitions: Definitions) -> None:
-    keys = {REQUEST_TIME, *(key.name for view in definitions.views for key in keys_of(view))}
-    looked_up = {key.name for view in definitions.views for key in keys_of(view) if key.table}
-    for name in looked_up & definitions.request_columns.keys() - definitions.context.keys():
-        raise NextwatchError(f"Two entities have the join key {name}, and only one is looked up. Rename one's column.")
-    for ref in definitions.services.get("filters", ()):
-        if definitions.resolve(ref) not in FILTERS:
-            raise NextwatchError(f"The service filters lists {ref}. The scorer acts on {', '.join(FILTERS)} only.")
-    for name, count in Counter(name for view in definitions.views for name in view.features).items():
-        is_context_key = name in definitions.context and name != REQUEST_TIME and name not in looked_up
-        if count > 1 or (name in keys and not is_context_key):
-            refs = [f"{view.name}:{name}" for view in definitions.views if name in view.features]
-            clash = " and ".join(refs) if count > 1 else f"{refs[0]} and a join key"
-            raise NextwatchError(f"{clash} have the same name. Feature names are unique across views.")
-    for view in definitions.views:
-        if isinstance(view, DistributionView):
-            for name, of in view.features.items():
-                if definitions.dtype(definitions.resolve(of)) not in ("int64", "float64", "float32"):
-                    raise NextwatchError(f"{view.name}:{name} is fitted on {of}, which is not a number.")
-    for listed in definitions.services.values():
-        definitions.needs(map(definitions.resolve, listed))
 
 
 def _dtypes(fields: Sequence[Any]) -> dict[str, DType]:
