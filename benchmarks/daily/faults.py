@@ -1,28 +1,23 @@
 """What `daily` does with a day of corrupted events, and on the day after it.
 
-python benchmarks/daily/faults.py [FAULT ...]
+python -m benchmarks.daily.faults [--only NAME...]
 
 Each fault gets its own copy of one site, whose client spoils the events that it sends for a day.
 """
 
-import argparse
-import shutil
 import sys
-import tempfile
 from copy import deepcopy
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import stage
 
+from benchmarks.daily.service import new_site, served, with_history
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import print_table
 from nextwatch import serving, training
 from nextwatch.store.workspace import Workspace
-
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-
-from harness.report import print_table
 
 BOTS_A_STEP = 150
 
@@ -76,14 +71,14 @@ class Spoiling:
         self._send(table, self.fault(rows, self._site) if self.fault and table == "events" else rows)
 
 
-def suffer(name: str, run, workspace: Workspace) -> tuple[str, ...]:
+def suffer(name: str, run, first: Workspace) -> tuple[str, ...]:
     client, nights, worth = [], [], []
 
     def spoiling(api):
         client.append(Spoiling(api, FAULTS[name], run.site))
         return client[0]
 
-    with run.as_clock(), stage.service(run, workspace, spoiling) as service:
+    with sites.copied(first) as workspace, run.as_clock(), served(run, workspace, spoiling) as service:
         for _ in range(2):
             worth.append(service.day().truth["expected_watch_seconds"].to_numpy().mean())
             nights.append(training.daily(workspace, audit=serving.audit))
@@ -98,20 +93,15 @@ def suffer(name: str, run, workspace: Workspace) -> tuple[str, ...]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("faults", nargs="*", default=list(FAULTS), help=", ".join(FAULTS))
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--users", type=int, default=400)
+    parser = Options(__doc__)
+    parser.add_subset("--only", FAULTS)
+    parser.add_number("--seed", 1)
+    parser.add_number("--users", 400)
     options = parser.parse_args()
-    if unknown := set(options.faults) - set(FAULTS):
-        parser.error(f"there is no fault {min(unknown)}")
-    run = stage.new_site(options.seed, options.users)
-    with tempfile.TemporaryDirectory() as scratch:
-        with run.as_clock():
-            training.train(first := stage.with_history(run, Path(scratch, "first")))
-        first.database.dispose()
-        copies = {name: shutil.copytree(first.root, Path(scratch, name)) for name in options.faults}
-        rows = [suffer(name, deepcopy(run), Workspace(folder)) for name, folder in copies.items()]
+    run = new_site(options.seed, options.users)
+    with run.as_clock(), with_history(run) as first:
+        training.train(first)
+        rows = [suffer(name, deepcopy(run), first) for name in options.only]
     days = ("Seconds an impression that day", "The next", "The third")
     print_table(rows, ("Fault", "That night", "Found", "The next night", *days, "Mismatches"))
 

@@ -1,41 +1,36 @@
 """True watch time over 14 simulated days: `daily` against popularity, and against the model of the first day.
 
-python benchmarks/daily/fortnight.py FOLDER [SYSTEM ...]
+python -m benchmarks.daily.fortnight [--only NAME...] [--scratch DIR]
 
-Each system serves its own copy of one site. Its figures are kept in FOLDER, and the tables show all that are there.
+Each system serves its own copy of one site. The peak memory is that of all that have run so far.
 """
 
-import argparse
-import json
-import resource
 import sys
-import tempfile
 import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
-import stage
 
+from benchmarks.daily.service import DAYS, new_site, served, with_history
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import interval, print_table, size
+from benchmarks.harness.timing import peak_bytes
+from benchmarks.harness.works import kept
 from nextwatch import serving, training
 from nextwatch.training.metrics import Measured
-
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-
-from harness.report import print_table
 
 POPULAR = {"retriever.name": "popular", "ranker.name": "none"}
 SYSTEMS = ("daily", "frozen", "popular", "incremental")
 
 
-def live(system: str, seed: int, users: int, folder: Path) -> dict:
-    run = stage.new_site(seed, users)
+def live(system: str, seed: int, users: int) -> dict:
+    run = new_site(seed, users)
     seconds, impressions, days = np.zeros(users), np.zeros(users), []
-    with run.as_clock():
-        workspace = stage.with_history(run, folder)
+    with run.as_clock(), with_history(run) as workspace:
         training.train(workspace, POPULAR if system == "popular" else {})
-        with stage.service(run, workspace) as service:
-            for _ in range(stage.DAYS):
+        with served(run, workspace) as service:
+            for _ in range(DAYS):
                 truth = service.day().truth.filter(pc.field("model").is_valid())
                 user = pc.index_in(truth["user_id"], run.site.users.table["user_id"]).to_numpy()
                 worth = truth["expected_watch_seconds"].to_numpy()
@@ -43,8 +38,7 @@ def live(system: str, seed: int, users: int, folder: Path) -> dict:
                 impressions += np.bincount(user, minlength=users)
                 days.append({"seconds_per_impression": worth.mean()} | overnight(system, workspace))
                 print(system, len(days), {k: v for k, v in days[-1].items() if k != "run"}, file=sys.stderr, flush=True)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return {"seconds": seconds.tolist(), "impressions": impressions.tolist(), "days": days, "peak_gb": peak}
+    return {"seconds": seconds.tolist(), "impressions": impressions.tolist(), "days": days, "peak": peak_bytes()}
 
 
 def overnight(system: str, workspace) -> dict:
@@ -63,11 +57,11 @@ def overnight(system: str, workspace) -> dict:
 def gain(ours: dict, theirs: dict, *, per_impression: bool) -> str:
     """With the jackknife's interval over users, who are the same people in both copies."""
     first, second = (
-        Measured.ratio(np.array(own["seconds"]), np.array(own["impressions"]) ** per_impression)
+        Measured.ratio(np.array(own["seconds"]), np.where(per_impression, own["impressions"], 1.0))
         for own in (ours, theirs)
     )
     ratio = Measured(first.value / second.value - 1, first.without / second.without - 1).estimate()
-    return f"{ratio.value:+.1%} ({ratio.low:+.1%} to {ratio.high:+.1%})"
+    return interval(ratio, "+.1%")
 
 
 def report(results: dict[str, dict]) -> None:
@@ -84,33 +78,26 @@ def report(results: dict[str, dict]) -> None:
     renewed = {name: results[name] for name in ("daily", "incremental") if name in results}
     pairs = [(ours, theirs) for ours in renewed for theirs in ("frozen", "popular") if theirs in results]
     gains = ((a, b, *(gain(results[a], results[b], per_impression=per) for per in (False, True))) for a, b in pairs)
-    print()
     print_table(gains, ("System", "Against", "Watch time", "Watch time an impression"))
     for name, result in renewed.items():
         days = result["days"]
         requests, values, mismatches = (sum(day[key] for day in days) for key in ("requests", "values", "mismatches"))
-        print(f"\n{name}: {requests:,} requests audited, {values:,} values, {mismatches} mismatches")
+        print(f"{name}: {requests:,} requests audited, {values:,} values, {mismatches} mismatches")
         print("  " + ", ".join(f"{day['outcome']} ({day['stage']})" for day in days))
         cpu, disk = np.median([day["cpu_seconds"] for day in days]), max(day["models_mb"] for day in days)
-        print(f"  A run takes {cpu:.0f} CPU s. Peak {result['peak_gb']:.2f} GB. Models and fits reach {disk:.0f} MB.")
+        print(f"  A run takes {cpu:.0f} CPU s. Peak {size(result['peak'])}. Models and fits reach {disk:.0f} MB.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("systems", nargs="*", default=SYSTEMS, help=", ".join(SYSTEMS))
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--users", type=int, default=600)
+    parser = Options(__doc__)
+    parser.add_subset("--only", SYSTEMS, default=SYSTEMS[:3])
+    parser.add_number("--seed", 1)
+    parser.add_number("--users", 600)
+    parser.add_scratch("each system's figures")
     options = parser.parse_args()
-    if unknown := set(options.systems) - set(SYSTEMS):
-        parser.error(f"there is no system {min(unknown)}")
-    options.folder.mkdir(parents=True, exist_ok=True)
-    paths = {system: options.folder / f"{system}-{options.seed}-{options.users}.json" for system in SYSTEMS}
-    for system in options.systems:
-        if not paths[system].exists():
-            with tempfile.TemporaryDirectory() as scratch:
-                paths[system].write_text(json.dumps(live(system, options.seed, options.users, Path(scratch, "site"))))
-    report({system: json.loads(path.read_text()) for system, path in paths.items() if path.exists()})
+    seed, users = options.seed, options.users
+    paths = {system: options.scratch / f"{system}-{seed}-{users}.json" for system in options.only}
+    report({system: kept(path, partial(live, system, seed, users)) for system, path in paths.items()})
 
 
 if __name__ == "__main__":

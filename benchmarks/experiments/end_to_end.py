@@ -1,28 +1,23 @@
 """One experiment through the real API, with the simulated site's own recommender as the control.
 
-    python benchmarks/experiments/end_to_end.py
+python -m benchmarks.experiments.end_to_end
 
 It exits with 1 if the report differs from a count of the site's own records, or the audit finds a mismatch.
 """
 
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-from harness.report import print_table, size
-from harness.timing import peak_bytes
-
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import interval, print_cost, print_table
 from nextwatch.serving import Recommender, audit, experiments
 from nextwatch.serving.experiments import Arm
 from nextwatch.simulator import Driver, InProcess, Requests, Run, SiteConfig
 from nextwatch.simulator.arrays import NONE
-from nextwatch.store import applying, clock, served
+from nextwatch.store import clock, served
 from nextwatch.store.clock import DAY, HOUR
 from nextwatch.training import train
 
@@ -64,11 +59,10 @@ def recount(entered, events, end):
     return {arm: (n, seconds[arm] / n, kinds.click[arm] / kinds.impression[arm]) for arm, n in counts.items()}
 
 
-def main(folder):
+def main():
+    Options(__doc__).parse_args()
     run = Run(CONFIG, clock.now() // DAY * DAY)
-    with run.as_clock():
-        history, workspace = run.advance(run.now + HISTORY * DAY), applying.init(folder / "site")
-        history.import_into(workspace)
+    with run.as_clock(), sites.workspace(run.advance(run.now + HISTORY * DAY)) as workspace:
         train(workspace)
         popular = train(workspace, {"retriever.name": "popular", "ranker.name": "none"}).id
         with Recommender(workspace, {"log_days": LOG_DAYS}) as recommender:
@@ -83,7 +77,7 @@ def main(folder):
     counted, truth = recount(client.entered, week.events, run.now), week.truth.to_pandas().groupby("arm")
     true_seconds = truth.expected_watch_seconds.sum()
     lifts = {own.arm: own.lift for own in report.comparisons if own.metric == "watch_seconds_per_user"}
-    rows, is_right = [], not audited.mismatches
+    rows, is_right = [], audited.values > 0 and not audited.mismatches
     for arm in report.arms:
         users, seconds, rate = counted[arm.name]
         is_right &= np.allclose([arm.users, arm.watch_seconds_per_user.value], [users, seconds], rtol=1e-9)
@@ -96,19 +90,18 @@ def main(folder):
                 f"{arm.watch_seconds_per_user.value:,.0f} ({seconds:,.0f})",
                 f"{true_seconds[arm.name] / users:,.0f}",
                 f"{arm.click_rate.value:.2%} ({rate:.2%})",
-                f"{lift.value:+.0%} ({lift.low:+.0%} to {lift.high:+.0%})" if lift else "",
+                interval(lift, "+.0%") if lift else "",
             )
         )
     print_table(
         rows, ("Arm", "Users (recount)", "Seconds a user (recount)", "Expected", "Click rate (recount)", "Lift")
     )
-    print("", *report.doubts, *report.conclusions, sep="\n")
+    print(*report.doubts, *report.conclusions, sep="\n")
     print(f"\n{client.calls:,} calls. The feature log still has {kept['arm'].to_pandas().value_counts().to_dict()}.")
     print(f"Audit: {audited.mismatches} mismatches in {audited.values:,} values.")
-    print(f"{time.process_time():.0f} CPU seconds, {size(peak_bytes())} at most.")
-    return is_right
+    print_cost()
+    sys.exit(0 if is_right else 1)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        sys.exit(0 if main(Path(temporary)) else 1)
+    main()

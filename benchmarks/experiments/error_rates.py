@@ -1,26 +1,20 @@
 """False alarms and power of the experiment report, on the simulator's users split again and again.
 
-python benchmarks/experiments/error_rates.py [--seed N] [--only alarms|power]
+python -m benchmarks.experiments.error_rates [--seed N] [--only alarms|power]
 """
 
-import argparse
-import sys
 import tempfile
 import time
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import stats
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-from harness.report import print_table, size
-from harness.timing import peak_bytes
-
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import print_cost, print_table
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store import clock, duck
 from nextwatch.store.clock import DAY
@@ -126,9 +120,9 @@ def power(site, tests, metric, reached, rng):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=["alarms", "power"])
+    parser = Options(__doc__)
+    parser.add_number("--seed", 0)
+    parser.add_subset("--only", ["alarms", "power"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         site = Site(options.seed, folder)
@@ -145,7 +139,7 @@ def main():
         "50:50, a tenth of the users": (site, {"traffic": 0.1}),
         "90:10, stretched": (heavy, {"control_weight": 9}),
     }
-    if options.only != "power":
+    if "alarms" in options.only:
         print_table(
             [(name, *false_alarms(own, salts(name), **design)) for name, (own, design) in designs.items()],
             ("Split", "Watch time", "Click rate", "Either", "Doubts", "Daily t-test", "Daily z-test of impressions"),
@@ -156,12 +150,12 @@ def main():
         "Watch time, stretched": (heavy, WATCH, 1),
         "Watch time, stretched, in half of the users": (heavy, WATCH, 0.5),
     }
-    if options.only != "alarms":
+    if "power" in options.only:
         print_table(
             [(name, *power(own, POWER_TESTS, *planted, rng)) for name, (own, *planted) in plants.items()],
             ("Lift in", "Stated", "With no past", "Found", "In the interval"),
         )
-    print(f"\n{time.process_time():.0f} CPU seconds, {size(peak_bytes())} at most.")
+    print_cost()
 
 
 if __name__ == "__main__":

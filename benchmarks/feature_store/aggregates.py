@@ -7,7 +7,8 @@ day, and only the pairs get a row an event. A pushed batch has one row for each 
 from pathlib import Path
 
 import pandas as pd
-from workload import BATCH, WATCH_THRESHOLD_SECONDS
+
+from benchmarks.feature_store.workload import BATCH, WATCH_THRESHOLD_SECONDS
 
 # Stock's join is inclusive, and an event must not see itself.
 TICK = pd.Timedelta(microseconds=1)

@@ -1,19 +1,17 @@
 """Preparing each side's stores in a scratch folder, and running one work on one of them in a new process."""
 
 import shutil
-import sys
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-import aggregates
 import numpy as np
 import pandas as pd
-import workload
-from harness import processes, timing, works
 
-HERE = Path(__file__).resolve().parent
+from benchmarks.feature_store import aggregates, workload
+from benchmarks.harness import processes, timing, works
+
 WRITING_WORKS = ("ingest", "freshness")
 # Past this, events start to leave our window and not stock's totals.
 DATA_LIFE_SECONDS = 24 * 3600
@@ -38,6 +36,10 @@ class Bench:
             shutil.rmtree(self.root, ignore_errors=True)
             workload.write(self.root / "data", events, hot_share)
             ready.touch()
+
+    def larger(self) -> "Bench":
+        """Ten times the events, with a tenth of them on one video."""
+        return Bench(self.scratch, 10 * self.events, self.peer_python, hot_share=0.1)
 
     def measure(self, side: str, store: str, work: str, cap: float = np.inf) -> Result:
         if (side, store, work) not in self._results:
@@ -69,7 +71,7 @@ class Bench:
     def _run(self, side: str, store: str, work: str, folder: Path, cap: float = np.inf) -> Result:
         answers = folder / "answers.parquet"
         answers.unlink(missing_ok=True)
-        command = [self.peer_python if side == "stock" else sys.executable, HERE / f"{side}.py", work]
+        command = [*processes.module(f"feature_store.{side}", self.peer_python if side == "stock" else None), work]
         with processes.redis(folder, save=work == "materialize") if store == "Redis" else nullcontext() as port:
             figures = works.measure(f"{side} {store} {work}", [*command, port] if port else command, folder, cap)
         (folder / f"{work}.done").touch()

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import timing
-from side import DATA, Side, read, requests
-from workload import BATCH, EVENTS_A_SECOND, WRITES_A_SECOND
 
+from benchmarks.feature_store.side import DATA, Side, read, requests
+from benchmarks.feature_store.workload import BATCH, EVENTS_A_SECOND, WRITES_A_SECOND
+from benchmarks.harness import timing
 from nextwatch.store import applying
 from nextwatch.store.feature_store import FeatureStore, request_time
 from nextwatch.store.features import columns

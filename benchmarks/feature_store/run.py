@@ -1,25 +1,22 @@
 """nextwatch against stock Feast 0.69, on the same features in the same run. Needs Linux and `redis-server`.
 
-python benchmarks/feature_store/run.py [--events N] [--only WORK...] [--peer-python PATH] [--scratch DIR]
+python -m benchmarks.feature_store.run [--events N] [--only NAME...] [--scratch DIR] [--prepare]
 
 Each measurement has a process of its own. The peer in each row is the better of stock's SQLite and Redis
 stores; stock.py and aggregates.py say what it is given. The run fails if the sides return different values.
 Memory is the whole process's peak, without a Redis server's. Every figure goes to stderr as it comes.
 """
 
-import argparse
-import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
-
-sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 import pandas as pd
-import workload
-from bench import HERE, Bench, Result
-from harness.processes import OverTheCapError, peer_environment
-from harness.report import Row, alone, compared, duration, print_comparison, size
+
+from benchmarks.feature_store import workload
+from benchmarks.feature_store.bench import Bench, Result
+from benchmarks.harness.options import Options
+from benchmarks.harness.peers import python
+from benchmarks.harness.processes import OverTheCapError
+from benchmarks.harness.report import Row, alone, compared, duration, print_comparison, size
 
 CAP = 4e9
 
@@ -61,7 +58,7 @@ def history(bench: Bench) -> Iterator[Row]:
 
 def scale(bench: Bench) -> Iterator[Row]:
     base = bench.measure("ours", "offline", "history").figures["seconds"]
-    large = Bench(bench.scratch, 10 * bench.events, bench.peer_python, hot_share=0.1)
+    large = bench.larger()
     work, limit = f"The join at {large.events:,}, a tenth on one video", f"under {size(CAP)}, by a watchdog"
     try:
         figures = large.measure("ours", "offline", "large_history", CAP).figures
@@ -122,17 +119,22 @@ def versus(work: str, figure: str, ours: Result, peers: list[Result], target: fl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--events", type=int, default=1_000_000, metavar="N")
-    parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS, metavar="WORK", help=", ".join(WORKS))
-    parser.add_argument("--peer-python", type=Path, metavar="PATH", help="by default, one made in build/")
-    parser.add_argument("--scratch", type=Path, metavar="DIR", help="keeps the data and the stores for another run")
+    parser = Options(__doc__)
+    parser.add_number("--events", 1_000_000)
+    parser.add_subset("--only", WORKS)
+    parser.add_peer_python()
+    parser.add_scratch("the data and the stores")
+    parser.add_argument("--prepare", action="store_true", help="fill the scratch folder, and time nothing")
     options = parser.parse_args()
 
-    peer_python = (options.peer_python or peer_environment(HERE / "requirements.txt")).absolute()
-    with tempfile.TemporaryDirectory() as temporary:
-        bench = Bench((options.scratch or Path(temporary)).resolve(), options.events, peer_python)
-        rows = [row for name, work in WORKS.items() if name in options.only for row in work(bench)]
+    bench = Bench(options.scratch, options.events, options.peer_python or python("feature_store"))
+    if options.prepare:
+        bench.prepared("ours")
+        bench.prepared("stock")
+        if "scale" in options.only:
+            bench.larger().prepared("ours")
+        return
+    rows = [row for name, work in WORKS.items() if name in options.only for row in work(bench)]
     print_comparison(rows, "Stock Feast")
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from harness import timing
-from harness.timing import Figures
-from harness.works import Works
+
+from benchmarks.harness import timing
+from benchmarks.harness.timing import Figures
+from benchmarks.harness.works import Works
 
 DATA = Path.cwd().parent / "data"
 CHECKED_REQUESTS = 10

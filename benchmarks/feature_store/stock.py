@@ -8,9 +8,10 @@ checks for older rows, so they are less durable than the writes they are compare
 from functools import cached_property
 
 import pandas as pd
-import stock_features
-from harness import stock_feast
-from side import Side, read
+
+from benchmarks.feature_store import stock_features
+from benchmarks.feature_store.side import Side, read
+from benchmarks.harness import stock_feast
 
 
 class Stock(Side):

@@ -4,7 +4,8 @@ import numpy as np
 from feast import Entity, FeatureService, FeatureView, Field, FileSource, PushSource, RequestSource, ValueType
 from feast.on_demand_feature_view import on_demand_feature_view
 from feast.types import Float64, Int64, String
-from side import DATA
+
+from benchmarks.feature_store.side import DATA
 
 user, video, channel = (
     Entity(name=name, join_keys=[f"{name}_id"], value_type=ValueType.STRING) for name in ("user", "video", "channel")

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness.synthetic import ids, shares, zipf
+
 USERS, VIDEOS, CHANNELS = 20_000, 20_000, 2_000
 CANDIDATES, SEEN_CANDIDATES = 500, 20
 REQUESTS, LIVE_EVENTS, BATCH = 2_500, 40_000, 1_000
@@ -16,10 +18,9 @@ WATCH_THRESHOLD_SECONDS = 3
 def write(folder: Path, events: int, hot_share: float = 0.0) -> None:
     """Thirty days of impressions that end now. One video gets `hot_share` of them on top of its own."""
     rng, now = np.random.default_rng(0), pd.Timestamp.now("UTC")
-    activity = _shares(rng.lognormal(sigma=1.0, size=USERS))
-    popularity = _zipf(VIDEOS) * (1 - hot_share)
-    popularity[0] += hot_share
-    users, videos = _ids("u", USERS), _ids("v", VIDEOS)
+    activity = shares(rng.lognormal(sigma=1.0, size=USERS))
+    popularity = shares(zipf(VIDEOS), hot_share)
+    users, videos = ids("u", range(USERS)), ids("v", range(VIDEOS))
 
     def impressions(count: int, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
         # No two share a time, as stock Feast breaks ties at random.
@@ -39,7 +40,7 @@ def write(folder: Path, events: int, hot_share: float = 0.0) -> None:
     catalogue = pd.DataFrame(
         {
             "video_id": videos,
-            "channel_id": rng.choice(_ids("c", CHANNELS), VIDEOS, p=_zipf(CHANNELS)),
+            "channel_id": rng.choice(ids("c", range(CHANNELS)), VIDEOS, p=shares(zipf(CHANNELS))),
             "language": rng.choice(["en", "es", "hi", "pt", "zh"], VIDEOS),
             "duration_seconds": LONGEST_WATCH.total_seconds() + rng.integers(0, 600, VIDEOS),
         }
@@ -60,15 +61,3 @@ def write(folder: Path, events: int, hot_share: float = 0.0) -> None:
     folder.mkdir(parents=True)
     for name, table in {"videos": catalogue, "history": history, "live": live, "requests": requests}.items():
         table.to_parquet(folder / f"{name}.parquet")
-
-
-def _ids(prefix: str, count: int) -> np.ndarray:
-    return np.array([f"{prefix}{number}" for number in range(count)], object)
-
-
-def _zipf(count: int) -> np.ndarray:
-    return _shares(1 / (np.arange(count) + 10))
-
-
-def _shares(weights: np.ndarray) -> np.ndarray:
-    return weights / weights.sum()

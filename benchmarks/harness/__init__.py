@@ -1,1 +1,1 @@
-"""What the benchmarks against stock Feast share. A `run.py` puts this on its path, and on its processes'."""
+"""What the benchmarks share. The peers' environments import it too, so only `sites` may import nextwatch."""

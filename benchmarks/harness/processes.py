@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import timing
+from . import timing
 
-BENCHMARKS = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
+NEXTWATCH = (sys.executable, "-m", "nextwatch.cli")
 
 Command = Sequence[str | int | Path]
 
@@ -23,13 +24,13 @@ class OverTheCapError(Exception):
     pass
 
 
-def peer_environment(requirements: Path) -> Path:
-    """The Python of an environment that has the peers and not nextwatch."""
-    folder = BENCHMARKS.parent / "build" / f"{requirements.parent.name}-peers"
-    if not folder.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin" / "pip", "install", "-q", "-r", requirements], check=True)
-    return folder / "bin" / "python"
+def module(name: str, python: Path | None = None) -> Command:
+    """What runs a module of benchmarks/, by default in this environment."""
+    return python or sys.executable, "-m", f"benchmarks.{name}"
+
+
+def nextwatch(*arguments: object) -> None:
+    subprocess.run([*NEXTWATCH, *map(str, arguments)], stdout=sys.stderr, check=True)
 
 
 def copy(source: Path, target: Path) -> Path:
@@ -50,7 +51,7 @@ def cached(folder: Path) -> Path:
 def started(command: Command, folder: Path, log: str = "output.log") -> Iterator[subprocess.Popen]:
     """A process in `folder` that ends with the block. If it has failed by then, so does the benchmark."""
     words = list(map(str, command))
-    path = os.pathsep.join(filter(None, [str(BENCHMARKS), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with (folder / log).open("w") as output:
         child = subprocess.Popen(words, cwd=folder, env=os.environ | {"PYTHONPATH": path}, stdout=output, stderr=output)
     try:
@@ -94,4 +95,4 @@ def await_answer(server: subprocess.Popen, port: int, question: bytes, answer: b
             if connection.recv(4096).startswith(answer):
                 return
         time.sleep(0.05)
-    raise RuntimeError(f"{server.args[0]} ended before it answered.")
+    raise RuntimeError(f"{server.args!r} ended before it answered.")

@@ -3,8 +3,9 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-from harness.timing import Figures
+from .timing import Figures, peak_bytes
 
 Row = tuple[str, ...]
 
@@ -17,6 +18,11 @@ def size(count: float) -> str:
     return f"{count / 1e9:.2f} GB"
 
 
+def interval(estimate: Any, form: str) -> str:
+    """Of anything with a `value`, a `low` and a `high`. `form` is a format such as `+.1%`."""
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+
+
 def compared(
     work: str,
     ours: float,
@@ -26,21 +32,26 @@ def compared(
     more_is_better: bool = False,
 ) -> Row:
     ratio = ours / theirs if more_is_better else theirs / ours
-    goal = (f"{target}x", _verdict(ratio >= target)) if target else ("", "")
+    goal = (f"{target}x", verdict(ratio >= target)) if target else ("", "")
     return work, show(ours), show(theirs), f"{ratio:.1f}x", *goal
 
 
 def alone(work: str, figure: str, target: str = "", met: bool = False) -> Row:
-    return work, figure, "", "", target, _verdict(met) if target else ""
+    return work, figure, "", "", target, verdict(met) if target else ""
 
 
 def print_table(rows: Iterable[Row], heads: Sequence[str]) -> None:
     for row in [heads, ("---",) * len(heads), *rows]:
         print(f"| {' | '.join(row)} |")
+    print(flush=True)
 
 
 def print_comparison(rows: Iterable[Row], peer: str) -> None:
     print_table(rows, ("Work", "nextwatch", peer, "Ratio", "Target", "Met"))
+
+
+def print_cost() -> None:
+    print(f"This process took {time.process_time():.0f} CPU seconds, and {size(peak_bytes())} at most.")
 
 
 def progress(start: float, work: str, figures: Figures) -> None:
@@ -49,5 +60,5 @@ def progress(start: float, work: str, figures: Figures) -> None:
     print(f"[{time.monotonic() - start:3.0f} s] {work} {shown}", file=sys.stderr)
 
 
-def _verdict(met: bool) -> str:
+def verdict(met: bool) -> str:
     return "yes" if met else "**no**"

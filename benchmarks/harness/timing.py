@@ -28,6 +28,12 @@ def once(work: Callable[[], Any]) -> tuple[Any, Figures]:
     return result, {"seconds": time.perf_counter() - start, "peak": peak_bytes()}
 
 
+def cpu_seconds(work: Callable[..., Any], *arguments: Any, clock: Callable[[], float] = time.process_time) -> float:
+    start = clock()
+    work(*arguments)
+    return clock() - start
+
+
 def each(call: Callable[[Any], Any], arguments: Iterable[Any], limit: float = np.inf) -> list[float]:
     """The seconds that each call takes, until the arguments or `limit` seconds run out."""
     seconds, deadline = [], time.perf_counter() + limit

@@ -1,14 +1,16 @@
-"""A side of a benchmark is a script that does one work in a folder, and leaves figures.json there."""
+"""A side of a benchmark is a module that does one work in a folder, and leaves figures.json there."""
 
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from harness import processes, report
-from harness.timing import Figures
+from . import processes, report
+from .timing import Figures
 
 
 class Works:
@@ -26,3 +28,12 @@ def measure(title: str, command: processes.Command, folder: Path, cap: float = n
     figures = json.loads((folder / "figures.json").read_text())
     report.progress(start, title, figures)
     return figures
+
+
+def kept(path: Path, work: Callable[[], Any]) -> Any:
+    """The work's result, as JSON. It is not done again while the file is there, whatever code has changed."""
+    if not path.exists():
+        result = work()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return json.loads(path.read_text())

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections import Counter
 
-import httpx
+from benchmarks.harness import api
 
 VIDEOS = [f"v{number}" for number in range(1, 9)]
 
@@ -17,7 +17,7 @@ _PAUSE_SECONDS = 0.2
 class Client(threading.Thread):
     """Each is one user. Some name their events, and for the rest the server goes by the content."""
 
-    def __init__(self, url: str, user: str, names_events: bool) -> None:
+    def __init__(self, port: int, user: str, names_events: bool) -> None:
         super().__init__(daemon=True)
         self.user, self._names_events = user, names_events
         self.acknowledged: list[dict] = []
@@ -27,7 +27,7 @@ class Client(threading.Thread):
         # When the newest write began that was then acknowledged and seen in a full answer.
         self.well_since = 0.0
         self.stopping = threading.Event()
-        self._http = httpx.Client(base_url=url, timeout=30, trust_env=False)
+        self._http = api.Client(port)
         self._random = random.Random(user)
         self._counts: Counter[str] = Counter()
 
@@ -65,11 +65,11 @@ class Client(threading.Thread):
 
     def _post(self, path: str, body: object) -> dict | None:
         try:
-            response = self._http.post(f"/v1/{path}", json=body)
-        except httpx.TransportError:
+            reply = self._http.post(f"/v1/{path}", body)
+        except ConnectionError:
             self.statuses[path, "no answer"] += 1
             return None
-        self.statuses[path, response.status_code] += 1
-        if response.status_code not in (200, 429, 503):
-            self.faults.append(f"{response.status_code} from {path}: {response.text}")
-        return response.json() if response.status_code == 200 else None
+        self.statuses[path, reply.status] += 1
+        if reply.status not in (200, 429, 503):
+            self.faults.append(f"{reply.status} from {path}: {reply.content.decode()}")
+        return reply.json() if reply.status == 200 else None

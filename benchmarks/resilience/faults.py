@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from clients import VIDEOS
-from stage import Stage, wait_for
+
+from benchmarks.resilience.clients import VIDEOS
+from benchmarks.resilience.stage import Stage, wait_for
 
 Recoveries = Iterator[tuple[str, float]]
 

@@ -1,8 +1,9 @@
 """Kill the server and its neighbours, restart Redis and PostgreSQL, and fill the disk, under clients that retry.
 
-    python benchmarks/resilience/run.py [--only kills|restarts|disk] [--share 0.2] [--small-disk DIR]
+python -m benchmarks.resilience.run [--only NAME...] [--share N] [--small-disk DIR]
 
-It exits with 1 if an acknowledged event is lost or doubled, an answer is wrong, or the audit finds a mismatch.
+It exits with 1 if an acknowledged event is lost or doubled, an answer is wrong, or the audit finds a mismatch or
+has nothing to audit.
 """
 
 import argparse
@@ -16,16 +17,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path += [str(ROOT / "benchmarks"), str(ROOT / "tests")]
-
-import faults  # noqa: E402
-from harness import report  # noqa: E402
-from servers import PostgresServer, RedisServer  # noqa: E402
-from stage import Stage  # noqa: E402
-
-from nextwatch.simulator import SiteConfig, simulate  # noqa: E402
-from nextwatch.store import applying  # noqa: E402
+from benchmarks.harness import processes, report
+from benchmarks.harness.options import Options
+from benchmarks.resilience import faults
+from benchmarks.resilience.stage import Stage
+from nextwatch.simulator import SiteConfig, simulate
+from nextwatch.store import applying
+from tests.servers import PostgresServer, RedisServer
 
 _MUST_BE_ZERO = ("Lost", "Doubled", "Wrong answers and 500s", "Mismatches")
 
@@ -33,9 +31,9 @@ Faults = Callable[[Stage], faults.Recoveries]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["kills", "restarts", "disk"])
-    parser.add_argument("--share", type=float, default=1, help="of the kills")
+    parser = Options(__doc__)
+    parser.add_subset("--only", ["kills", "restarts", "disk"])
+    parser.add_number("--share", 1.0, "of the kills")
     parser.add_argument("--small-disk", type=Path, help="an empty file system to fill; else a tmpfs, which needs root")
     options = parser.parse_args()
 
@@ -43,7 +41,7 @@ def main() -> None:
     print(f"The workspaces and the processes' output are in {scratch} until all has passed.", file=sys.stderr)
     site = _trained_site(scratch / "site")
     recoveries, verdicts = defaultdict(list), {}
-    for name in [options.only] if options.only else ["kills", "restarts", "disk"]:
+    for name in options.only:
         with ExitStack() as cleanup:
             root, run = _prepare(name, site, scratch, options, cleanup)
             stage = cleanup.enter_context(Stage(root, scratch / f"{name}-output"))
@@ -54,10 +52,9 @@ def main() -> None:
             verdicts[name] = stage.verdict()
 
     report.print_table(_recovery_rows(recoveries), ("Fault", "Times", "Recovery, median", "Longest"))
-    print()
     checks = next(iter(verdicts.values()))
     report.print_table([(check, *(f"{v[check]:,}" for v in verdicts.values())) for check in checks], ("", *verdicts))
-    if any(verdict[check] for verdict in verdicts.values() for check in _MUST_BE_ZERO):
+    if any(not own["Requests audited"] or any(own[check] for check in _MUST_BE_ZERO) for own in verdicts.values()):
         sys.exit(1)
     shutil.rmtree(scratch)
 
@@ -66,7 +63,7 @@ def _trained_site(root: Path) -> Path:
     workspace, site = applying.init(root), simulate(SiteConfig(users=300, videos=250, channels=25, days=8))
     site.import_into(workspace)
     workspace.database.dispose()
-    subprocess.run([sys.executable, "-m", "nextwatch.cli", "-C", root, *faults.TRAIN], check=True, capture_output=True)
+    processes.nextwatch("-C", root, *faults.TRAIN)
     return root
 
 

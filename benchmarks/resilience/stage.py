@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from clients import Client
-from harness.processes import free_port
 
+from benchmarks.harness.processes import NEXTWATCH, free_port
+from benchmarks.resilience.clients import Client
 from nextwatch.serving import audit
 from nextwatch.store import duck
 from nextwatch.store.workspace import Workspace
@@ -40,7 +40,7 @@ class Stage:
         self._marks.mkdir(parents=True)
         self._started: list[subprocess.Popen] = []
         self.imported: list[dict] = []
-        self.clients = [Client(f"http://127.0.0.1:{self._port}", f"client{n}", n == 0) for n in range(2)]
+        self.clients = [Client(self._port, f"client{n}", n == 0) for n in range(2)]
 
     def __enter__(self) -> "Stage":
         self.serve()
@@ -59,7 +59,7 @@ class Stage:
         path = os.pathsep.join(filter(None, [str(Path(__file__).with_name("spy")), os.environ.get("PYTHONPATH")]))
         variables = {"PYTHONPATH": path, "RESILIENCE_MARKS": str(self._marks)}
         variables["RESILIENCE_TRAINS"] = "yes" * (arguments[0] == "train")
-        command = [sys.executable, "-m", "nextwatch.cli", "-C", self.root, *map(str, arguments)]
+        command = [*NEXTWATCH, "-C", str(self.root), *map(str, arguments)]
         with (self.scratch / "output.log").open("a") as log:
             process = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log, process_group=0)
         self._started.append(process)

@@ -1,21 +1,20 @@
 """How well content alone places movies that the model has never seen. Needs the extra `content`.
 
-NEXTWATCH_DATA=FOLDER python benchmarks/retrieval/cold_start.py --scratch DIR [--sets NAME...] [--seed N]
+NEXTWATCH_DATA=FOLDER python -m benchmarks.retrieval.cold_start [--sets NAME...] [--seed N]
 
 A fifth of the watched movies are left out of the catalogue and the log, and added after training. For each of their
 watches, the user's vector at that time ranks all of those movies.
 """
 
-import argparse
-import shutil
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import splits
 
-from nextwatch.store import applying
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import Row, interval, print_table
+from benchmarks.retrieval import splits
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
 from nextwatch.store.features.vocabulary import Texts
@@ -46,39 +45,35 @@ def hits(workspace: Workspace, watches: pd.DataFrame) -> pd.Series:
     return pd.Series(((splits.K - (gaps > 0).sum(1)) / (gaps == 0).sum(1)).clip(0, 1), watches.video_id)
 
 
-def measure(split: splits.Split, seed: int, folder: Path) -> None:
-    held = split.past.video_id.drop_duplicates().sample(frac=0.2, random_state=seed)
+def measure(split: splits.Split, held: pd.Series, seed: int) -> Iterator[Row]:
     is_new, is_of_new = split.videos.video_id.isin(held), split.past.video_id.isin(held)
-    print(f"{len(held):,} new movies, with {is_of_new.sum():,} watches\n")
-    print(f"| Content | Recall@10 of their watches | With every movie counting the same |\n{'|---' * 3}|")
-    print(f"| None: at random | {splits.K / len(held):.3f} | {splits.K / len(held):.3f} |")
-
-    base = applying.init(folder / "base")
-    import_rows(base, "events", split.past[~is_of_new])
-    for name, content in (("Genres", ["tags"]), ("Titles", ["title"]), ("Both", ["title", "tags"])):
-        if name == "Titles":
-            add(base, split.videos[~is_new], content)
-        base.database.dispose()
-        workspace = Workspace(shutil.copytree(base.root, folder / name))
-        if "tags" in content:
-            add(workspace, split.videos[~is_new], ["tags"])
-        train(workspace, {"ranker.name": "none", "seed": seed})
-        add(workspace, split.videos[is_new], content)
-        found = hits(workspace, split.past[is_of_new])
-        each = Estimate.of(found.groupby("video_id").mean().to_numpy())
-        print(f"| {name} | {found.mean():.3f} | {each.value:.3f} ({each.low:.3f} to {each.high:.3f}) |", flush=True)
+    yield "None: at random", *[f"{splits.K / len(held):.3f}"] * 2
+    with sites.workspace() as base:
+        import_rows(base, "events", split.past[~is_of_new])
+        for name, content in (("Genres", ["tags"]), ("Titles", ["title"]), ("Both", ["title", "tags"])):
+            if name == "Titles":
+                add(base, split.videos[~is_new], content)
+            with sites.copied(base) as workspace:
+                if "tags" in content:
+                    add(workspace, split.videos[~is_new], ["tags"])
+                train(workspace, {"ranker.name": "none", "seed": seed})
+                add(workspace, split.videos[is_new], content)
+                found = hits(workspace, split.past[is_of_new])
+            yield name, f"{found.mean():.3f}", interval(Estimate.of(found.groupby("video_id").mean().to_numpy()), ".3f")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scratch", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--sets", nargs="+", choices=splits.SETS, default=splits.SETS, metavar="NAME")
-    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    parser = Options(__doc__)
+    parser.add_subset("--sets", splits.SETS)
+    parser.add_number("--seed", 0)
+    parser.add_scratch("the sets")
     options = parser.parse_args()
     for name in options.sets:
-        print(f"\n{name}: ", end="")
-        with tempfile.TemporaryDirectory() as folder:
-            measure(splits.load(options.scratch, name, "test"), options.seed, Path(folder))
+        split = splits.load(options.scratch, name, "test")
+        held = split.past.video_id.drop_duplicates().sample(frac=0.2, random_state=options.seed)
+        print(f"{name}: {len(held):,} new movies, with {split.past.video_id.isin(held).sum():,} watches\n")
+        heads = "Content", "Recall@10 of their watches", "With every movie counting the same"
+        print_table(measure(split, held, options.seed), heads)
 
 
 if __name__ == "__main__":

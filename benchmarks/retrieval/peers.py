@@ -1,6 +1,6 @@
 """RecTools' SASRec and HSTU, and implicit's ALS. It runs in the peers' own environment.
 
-python peers.py SCRATCH SET SYSTEM RUN...
+python -m benchmarks.retrieval.peers SCRATCH SET SYSTEM RUN...
 
 The run `tune` chooses settings and epochs on the validation watch. Any other run is a seed, and fits with those
 on everything but the test watch.
@@ -15,8 +15,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import results
-import splits
 import torch
 from implicit.als import AlternatingLeastSquares
 from pytorch_lightning import seed_everything
@@ -25,6 +23,9 @@ from rectools.dataset import Dataset
 from rectools.dataset.context import get_context
 from rectools.models import HSTUModel, ImplicitALSWrapperModel, SASRecModel
 from rectools.models.nn.transformers.lightning import TransformerLightningModule
+
+from benchmarks.harness.timing import cpu_seconds
+from benchmarks.retrieval import results, splits
 
 NAMES = {"user_id": Columns.User, "video_id": Columns.Item, "timestamp": Columns.Datetime}
 EPOCHS_A_CHECK, PATIENCE, MAX_EPOCHS = 2, 3, 60
@@ -98,9 +99,7 @@ def tune(split: splits.Split, system: str) -> dict:
 def fit(split: splits.Split, system: str, seed: int, settings: dict) -> dict:
     seed_everything(seed)
     data, model = dataset(split, system), als(seed, **settings) if system == "als" else transformer(system, **settings)
-    start = time.process_time()
-    model.fit(data)
-    return {"seconds": time.process_time() - start, "ranks": ranks(model, data, split)}
+    return {"seconds": cpu_seconds(model.fit, data), "ranks": ranks(model, data, split)}
 
 
 def main(scratch: Path, name: str, system: str, run: str) -> None:
@@ -117,5 +116,6 @@ def main(scratch: Path, name: str, system: str, run: str) -> None:
 
 
 if __name__ == "__main__":
-    for run in sys.argv[4:]:
-        main(Path(sys.argv[1]), *sys.argv[2:4], run)
+    scratch, name, system, *runs = sys.argv[1:]
+    for run in runs:
+        main(Path(scratch), name, system, run)

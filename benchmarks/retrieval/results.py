@@ -1,8 +1,9 @@
 """Each run leaves one JSON file in the scratch folder, and is not made again while that is there."""
 
 import json
-import re
 from pathlib import Path
+
+from benchmarks.harness.timing import peak_bytes
 
 
 def path(scratch: Path, name: str, system: str, run: str | int) -> Path:
@@ -15,5 +16,4 @@ def read(scratch: Path, name: str, system: str, run: str | int) -> dict:
 
 def write(scratch: Path, name: str, system: str, run: str | int, result: dict) -> None:
     """With the most memory that this process has had resident."""
-    peak = 1024 * int(re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[1])
-    path(scratch, name, system, run).write_text(json.dumps(result | {"peak": peak}))
+    path(scratch, name, system, run).write_text(json.dumps(result | {"peak": peak_bytes()}))

@@ -1,6 +1,6 @@
 """The peak memory of a training run at two sizes of log, with its samples on disk and in memory.
 
-python benchmarks/samples/memory.py
+python -m benchmarks.samples.memory
 
 Pages of mapped files are not counted, since the system takes them back when it needs to. Linux only.
 """
@@ -14,9 +14,11 @@ from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 
-from trial import END, fill, print_table
-
-from nextwatch.simulator import SiteConfig
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import print_table, size
+from benchmarks.harness.sites import END
+from nextwatch.simulator import SiteConfig, simulate
+from nextwatch.store import applying
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.workspace import Workspace
 from nextwatch.training.pipeline import train_bundle
@@ -27,7 +29,10 @@ RUNS = ((3000, False), (3000, True), (12_000, True))
 
 
 def make(folder: Path, users: int) -> int:
-    return len(fill(folder, SiteConfig(users=users, videos=5000, channels=800))[1])
+    """Returns how many impressions the site has."""
+    site = simulate(SiteConfig(users=users, videos=5000, channels=800), END)
+    site.import_into(applying.init(folder))
+    return len(site.truth)
 
 
 def in_use() -> tuple[int, int]:
@@ -52,11 +57,12 @@ def measure(folder: Path, on_disk: bool) -> tuple[str, ...]:
             time.sleep(0.02)
     run.result()
     memory, disk = zip(*uses, strict=True)
-    sizes = (f"{size / 1e9:.2f} GB" for size in (max(memory), max(disk), in_use()[1] - disk[0]))
+    sizes = map(size, (max(memory), max(disk), in_use()[1] - disk[0]))
     return *sizes, f"{time.process_time() - began:.0f}"
 
 
-if __name__ == "__main__":
+def main() -> None:
+    Options(__doc__).parse_args()
     rows, impressions = [], {}
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -69,3 +75,7 @@ if __name__ == "__main__":
             rows.append((f"{impressions[users]:,}", "On disk" if on_disk else "In memory", *figures))
             print(*rows[-1], file=sys.stderr)
     print_table(rows, ("Impressions", "Samples", "Peak memory", "Peak disk", "Disk left in use", "CPU-s"))
+
+
+if __name__ == "__main__":
+    main()

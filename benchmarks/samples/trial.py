@@ -1,20 +1,16 @@
 """The default ranker, trained under some settings on a simulated site and held against its truth."""
 
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-
-from harness.report import print_table
-
+from benchmarks.harness import sites
+from benchmarks.harness.report import print_table
+from benchmarks.harness.sites import END
 from nextwatch.simulator import SiteConfig, simulate
-from nextwatch.store import applying, clock
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.workspace import Workspace
 from nextwatch.training.dataset import Dataset
@@ -23,16 +19,6 @@ from nextwatch.training.ranking import fit_stage, ranking_samples, ranking_task
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.samples import REQUEST, request_keys
 from nextwatch.training.settings import TrainSettings
-
-END = 1_750_000_000 * clock.SECOND
-
-
-def fill(folder: str | Path, config: SiteConfig) -> tuple[Workspace, pd.DataFrame]:
-    """A workspace with the site's log, and the truth of each impression."""
-    workspace, site = applying.init(folder), simulate(config, END)
-    site.import_into(workspace)
-    truth = site.truth.drop_columns(["request_id", "user_id", "timestamp"]).to_pandas()
-    return workspace, truth.assign(request=request_keys(site.truth["request_id"]))
 
 
 class Trial:
@@ -74,8 +60,10 @@ class Trial:
 
 @contextmanager
 def trial(config: SiteConfig) -> Iterator[Trial]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield Trial(*fill(folder, config))
+    site = simulate(config, END)
+    truth = site.truth.drop_columns(["request_id", "user_id", "timestamp"]).to_pandas()
+    with sites.workspace(site) as workspace:
+        yield Trial(workspace, truth.assign(request=request_keys(site.truth["request_id"])))
 
 
 def report(results: dict[str, list[dict[str, float]]], heading: str, ratio: str) -> None:
@@ -86,4 +74,3 @@ def report(results: dict[str, list[dict[str, float]]], heading: str, ratio: str)
         each, mean = ", ".join(f"{value:.3f}" for value in sites[ratio]), sites.mean()
         rows.append((variant, f"{mean.rows:,.0f}", f"{mean[ratio]:.3f}", each, f"{mean.order:.3f}"))
     print_table(rows, (heading, "Training rows", "Predicted ÷ true", "By site", "Order"))
-    print()

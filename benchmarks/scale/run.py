@@ -1,20 +1,15 @@
 """Import, join and materialize at each tenfold size, under a cap on memory.
 
-python benchmarks/scale/run.py FOLDER [--events N...] [--steps NAME...]
+python -m benchmarks.scale.run [--events N...] [--only NAME...] [--scratch DIR]
 
-FOLDER keeps each size's files, workspace and figures, and a step that has figures there is not run again.
+The scratch folder keeps each size's files, workspace and figures, and a step that has figures there is not run again.
 """
 
-import argparse
-import json
-import subprocess
-import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-import workload
-from harness import report, works
+from benchmarks.harness import processes, report, works
+from benchmarks.harness.options import Options
+from benchmarks.scale import workload
 
 CAP = 8e9
 STEPS = ("importing", "join", "materialize", "compare")
@@ -25,23 +20,21 @@ def measure(folder: Path, events: int, step: str) -> dict[str, float]:
     if not (folder / "events").exists():
         workload.write(folder, events)
     if not (folder / "workspace").exists():
-        subprocess.run([sys.executable, "-m", "nextwatch.cli", "init", folder / "workspace"], check=True, stdout=2)
-    if not (kept := folder / f"{step}.json").exists():
-        command = [sys.executable, Path(__file__).resolve().with_name("ours.py"), step]
-        kept.write_text(json.dumps(works.measure(f"{events:,} {step}", command, folder, CAP)))
-    return json.loads(kept.read_text())
+        processes.nextwatch("init", folder / "workspace")
+    command = [*processes.module("scale.steps"), step]
+    return works.kept(folder / f"{step}.json", lambda: works.measure(f"{events:,} {step}", command, folder, CAP))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--events", type=int, nargs="+", default=[10**5, 10**6, 10**7, 10**8])
-    parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    arguments = parser.parse_args()
+    parser = Options(__doc__)
+    parser.add_argument("--events", type=int, nargs="+", default=[10**5, 10**6, 10**7, 10**8], metavar="N")
+    parser.add_subset("--only", STEPS)
+    parser.add_scratch("everything")
+    options = parser.parse_args()
     rows = []
-    for events in arguments.events:
-        for step in arguments.steps:
-            figures = measure(arguments.folder.resolve() / str(events), events, step)
+    for events in options.events:
+        for step in options.only:
+            figures = measure(options.scratch / str(events), events, step)
             if "cpu" in figures:
                 times = [report.duration(figures[name]) for name in ("seconds", "cpu")]
                 sizes = [report.size(figures[name]) for name in ("peak", "disk")]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from protocol import DATA
 
+from benchmarks.serving.protocol import DATA
 from nextwatch.store import clock
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns

@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import protocol
-from handover import Handover
-from harness import timing
-from harness.works import Works
-from protocol import CANDIDATES, K
 
+from benchmarks.harness import timing
+from benchmarks.harness.works import Works
+from benchmarks.serving import protocol
+from benchmarks.serving.handover import Handover
+from benchmarks.serving.protocol import CANDIDATES, K
 from nextwatch.serving import Recommender
 from nextwatch.store import clock
 from nextwatch.store.feature_store import FeatureStore
@@ -45,11 +45,10 @@ class Ours(Works):
         model = Handover(FeatureStore(self.workspace))
         videos, queries = model.bundle.retriever.videos.vectors, model.user_vectors(protocol.requests()[:RECALL_USERS])
         hashed = Bundle.load(LSH, Manifest.model_validate_json((LSH / "manifest.json").read_text()), model.bundle.fit)
-        exact, figures = [], {}
-        for index in (Exact(videos), model.bundle.index, hashed.index):
-            found = [] if exact else exact
-            seconds = timing.each(lambda query: found.append(index.search(query, CANDIDATES)), queries)  # noqa: B023
-            figures[f"{index.spec.kind}_p50"] = np.median(seconds)
+        exact, seconds = searches(Exact(videos), queries)
+        figures = {"exact_p50": seconds}
+        for index in (model.bundle.index, hashed.index):
+            found, figures[f"{index.spec.kind}_p50"] = searches(index, queries)
             figures[f"{index.spec.kind}_recall"] = np.mean(list(map(np.isin, exact, found)))
         return figures
 
@@ -83,6 +82,12 @@ class Ours(Works):
             pool.submit(write, protocol.stamped(rows[-1:])).result()
             figures = self.latency(lambda: rates.append(pool.submit(protocol.send_events, write, rows)))
         return figures | {"events": rates[0].result()}
+
+
+def searches(index, queries):
+    """What each finds, and the median seconds."""
+    found = []
+    return found, np.median(timing.each(lambda query: found.append(index.search(query, CANDIDATES)), queries))
 
 
 @cache

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-from harness import timing
-from harness.timing import WARM_UP_CALLS
+
+from benchmarks.harness import timing
+from benchmarks.harness.timing import WARM_UP_CALLS
 
 K, CANDIDATES = 10, 500
 EVENTS_A_SECOND, WRITES_A_SECOND = 2_000, 10

@@ -11,19 +11,19 @@ from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 
-import eager
 import faiss
 import numpy as np
 import pandas as pd
-import stock_features
 import torch
 import uvicorn
 from fastapi import FastAPI
-from harness import stock_feast, timing
-from harness.works import Works
-from protocol import CANDIDATES, K, peer_requests
 from pydantic import BaseModel
-from stock_features import SPEC, USER, VIDEO, arrays, transformed
+
+from benchmarks.harness import stock_feast, timing
+from benchmarks.harness.works import Works
+from benchmarks.serving import eager, stock_features
+from benchmarks.serving.protocol import CANDIDATES, K, peer_requests
+from benchmarks.serving.stock_features import SPEC, USER, VIDEO, arrays, transformed
 
 PADDING, UNKNOWN, FIRST_TERM = 0, 1, 2
 CHECKED_USERS = 10

@@ -106,7 +106,7 @@ def on_demand(inputs):
 )
 def derived(inputs):
     # Feast pickles this function, and would take along every table that it named.
-    import stock_features
+    from benchmarks.serving import stock_features
 
     return stock_features.on_demand(inputs)
 

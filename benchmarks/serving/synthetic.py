@@ -5,6 +5,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness.synthetic import ids, shares
+
 LANGUAGES = np.array(["en", "es", "hi", "pt", "zh", "ja", "de", "fr"], object)
 VIDEOS_A_TOPIC, VIDEOS_A_CHANNEL, TAGS_A_TOPIC, TOPICS_A_USER = 2_500, 25, 20, 3
 # The share of impressions that are drawn from any topic at all.
@@ -19,10 +21,10 @@ class Site:
     def __init__(self, videos: int, users: int) -> None:
         self._rng = rng = np.random.default_rng(0)
         topics, channels = max(videos // VIDEOS_A_TOPIC, 20), videos // VIDEOS_A_CHANNEL
-        self._topic_shares = _shares(rng.lognormal(sigma=0.5, size=topics))
-        self._topic_language = rng.choice(len(LANGUAGES), topics, p=_shares(1 / np.arange(1, len(LANGUAGES) + 1)))
+        self._topic_shares = shares(rng.lognormal(sigma=0.5, size=topics))
+        self._topic_language = rng.choice(len(LANGUAGES), topics, p=shares(1 / np.arange(1, len(LANGUAGES) + 1)))
 
-        self._channel = np.sort(rng.choice(channels, videos, p=_shares(rng.lognormal(sigma=1.0, size=channels))))
+        self._channel = np.sort(rng.choice(channels, videos, p=shares(rng.lognormal(sigma=1.0, size=channels))))
         self._topic = self._channel * topics // channels
         self._duration = rng.lognormal(4.5, 0.8, videos).clip(10, LONGEST_VIDEO.total_seconds()).round()
         self._quality = rng.normal(size=videos)
@@ -31,16 +33,16 @@ class Site:
         self._stretches = np.cumsum(appeal / np.bincount(self._topic, appeal)[self._topic])
 
         self._tastes = rng.choice(topics, (users, TOPICS_A_USER), p=self._topic_shares)
-        self._activity = _shares(rng.lognormal(sigma=0.8, size=users))
+        self._activity = shares(rng.lognormal(sigma=0.8, size=users))
         self._patience = rng.normal(size=users)
 
     @cached_property
     def video_ids(self) -> np.ndarray:
-        return _ids("v", np.arange(len(self._topic)))
+        return ids("v", range(len(self._topic)))
 
     @cached_property
     def user_ids(self) -> np.ndarray:
-        return _ids("u", np.arange(len(self._tastes)))
+        return ids("u", range(len(self._tastes)))
 
     def videos(self, now: pd.Timestamp) -> pd.DataFrame:
         """Two in a hundred came out during the history, and one in a hundred is unavailable."""
@@ -49,11 +51,11 @@ class Site:
         return pd.DataFrame(
             {
                 "video_id": self.video_ids,
-                "channel_id": _ids("c", self._channel),
+                "channel_id": ids("c", self._channel),
                 "language": LANGUAGES[self._topic_language[self._topic]],
                 "duration_seconds": self._duration,
                 "published_at": (now - pd.to_timedelta(self._age_seconds, "s")).as_unit("us"),
-                "tags": _ids("topic", self._topic) + "|" + _ids("tag", tag),
+                "tags": ids("topic", self._topic) + "|" + ids("tag", tag),
                 "available": rng.random(count) > 0.01,
             }
         )
@@ -64,7 +66,7 @@ class Site:
             {
                 "user_id": self.user_ids,
                 "language": LANGUAGES[self._topic_language[self._tastes[:, 0]]],
-                "region": _ids("r", rng.integers(30, size=count)),
+                "region": ids("r", rng.integers(30, size=count)),
                 "age": rng.integers(16, 70, count),
                 "gender": rng.choice(["f", "m"], count),
             }
@@ -88,7 +90,7 @@ class Site:
     def _impressions(self, count: int) -> tuple[pd.DataFrame, np.ndarray]:
         rng = self._rng
         users = rng.choice(len(self._tastes), count, p=self._activity)
-        liked = self._tastes[users, rng.choice(TOPICS_A_USER, count, p=_shares(0.4 ** np.arange(TOPICS_A_USER)))]
+        liked = self._tastes[users, rng.choice(TOPICS_A_USER, count, p=shares(0.4 ** np.arange(TOPICS_A_USER)))]
         is_liked = rng.random(count) > OFF_TOPIC
         topics = np.where(is_liked, liked, rng.choice(len(self._topic_shares), count, p=self._topic_shares))
         videos = self._stretches.searchsorted(topics + rng.random(count)).clip(max=len(self._topic) - 1)
@@ -103,14 +105,6 @@ class Site:
             "surface": rng.choice(np.array(["home", "related"], object), count, p=[0.7, 0.3]),
         }
         return pd.DataFrame(rows), videos
-
-
-def _ids(prefix: str, numbers: np.ndarray) -> np.ndarray:
-    return np.array([f"{prefix}{number}" for number in numbers.tolist()], object)
-
-
-def _shares(weights: np.ndarray) -> np.ndarray:
-    return weights / weights.sum()
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

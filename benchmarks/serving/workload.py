@@ -1,24 +1,21 @@
 """A workspace on a synthetic site, imported and trained by the real commands.
 
-python benchmarks/serving/workload.py --scratch DIR [--videos N] [--retrain]
-
 The features and the models are the shipped ones, but that training is cut short: see CAPS. Each stage is kept in
-DIR/N-videos for the next run. There, data/live.parquet has further events, with no times, to send while serving.
+SCRATCH/N-videos until its STAGE.done is deleted. data/live.parquet has further events, to send while serving.
 """
 
-import argparse
 import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 
 import pandas as pd
-from synthetic import Site
 
-VIDEOS = 1_000_000
+from benchmarks.harness import report
+from benchmarks.harness.processes import nextwatch
+from benchmarks.serving.synthetic import Site
+
 LIVE_EVENTS = 400_000
 # Past this, half of the events have left the features' shortest window.
 DATA_LIFE_SECONDS = 12 * 3600
@@ -26,17 +23,16 @@ CAPS = {"retriever.round_watches": 300_000, "retriever.max_rounds": 3, "ranker.m
 
 
 class Workload:
-    def __init__(self, scratch: Path, videos: int = VIDEOS) -> None:
+    def __init__(self, scratch: Path, videos: int) -> None:
         self.videos, self.events, self.users = videos, max(3 * videos, 300_000), max(videos // 16, 12_000)
-        self.root = scratch.resolve() / f"{videos}-videos"
+        self.root = scratch / f"{videos}-videos"
         self.data, self.workspace = self.root / "data", self.root / "workspace"
 
-    def build(self, retrain: bool = False) -> Path:
-        """The workspace, with a live model. Serve from a copy, so that it stays as it is."""
+    def build(self) -> None:
+        """The workspace gets a live model. Serve from a copy, so that it stays as it is."""
         self.stage("data", self._write, time.time() - DATA_LIFE_SECONDS)
         self.stage("imported", self._import, self.done_at("data"))
-        self.stage("trained", self._train, time.time() if retrain else self.done_at("imported"))
-        return self.workspace
+        self.stage("trained", self._train, self.done_at("imported"))
 
     def done_at(self, stage: str) -> float:
         done = self.root / f"{stage}.done"
@@ -50,7 +46,7 @@ class Workload:
             start = time.monotonic()
             work()
             done.touch()
-            print(f"[{time.monotonic() - start:3.0f} s] {self.videos:,} videos: {name}", file=sys.stderr)
+            report.progress(start, f"{self.videos:,} videos: {name}", {})
 
     def _write(self) -> None:
         site, now = Site(self.videos, self.users), pd.Timestamp.now("UTC").floor("s")
@@ -62,27 +58,10 @@ class Workload:
 
     def _import(self) -> None:
         shutil.rmtree(self.workspace, ignore_errors=True)
-        _nextwatch("init", self.workspace)
+        nextwatch("init", self.workspace)
         for table in ("videos", "users", "events"):
-            _nextwatch("-C", self.workspace, "import", table, self.data / f"{table}.parquet")
+            nextwatch("-C", self.workspace, "import", table, self.data / f"{table}.parquet")
 
     def _train(self) -> None:
         shutil.copy(resources.files("nextwatch.feature_repo") / "features.py", self.workspace / "feature_repo")
-        _nextwatch("-C", self.workspace, "train", "--promote", *(f"--set={key}={cap}" for key, cap in CAPS.items()))
-
-
-def _nextwatch(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", "nextwatch.cli", *map(str, arguments)], stdout=sys.stderr, check=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scratch", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--videos", type=int, default=VIDEOS, metavar="N")
-    parser.add_argument("--retrain", action="store_true", help="train another model and make it live")
-    options = parser.parse_args()
-    print(Workload(options.scratch, options.videos).build(options.retrain))
-
-
-if __name__ == "__main__":
-    main()
+        nextwatch("-C", self.workspace, "train", "--promote", *(f"--set={key}={cap}" for key, cap in CAPS.items()))

@@ -16,11 +16,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from harness import timing
-from harness.works import Works
 from sklearn.metrics import roc_auc_score
 from torch import nn
-from workload import BATCH, CLICKED, CROSS_LAYERS, EMBEDDING, HIDDEN, RATE, READY, Rows, Workload, take
+
+from benchmarks.harness import timing
+from benchmarks.harness.works import Works
+from benchmarks.ranking.workload import (
+    BATCH,
+    CLICKED,
+    CROSS_LAYERS,
+    EMBEDDING,
+    HIDDEN,
+    RATE,
+    READY,
+    Rows,
+    Workload,
+    take,
+)
 
 _MOST_EPOCHS, _PATIENCE = 12, 2
 # Enough to show the speed, which does not change as training goes on.

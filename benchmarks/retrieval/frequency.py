@@ -1,13 +1,14 @@
 """The simulation of streaming frequency estimation in Yi et al. (2019). It draws docs/benchmarks/frequency.png.
 
-python benchmarks/frequency.py    (needs matplotlib)
+python -m benchmarks.retrieval.frequency
 """
-
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
+from benchmarks.harness.options import Options
+from benchmarks.harness.processes import ROOT
+from benchmarks.harness.report import print_table
 from nextwatch.training.frequency import StreamingFrequency
 
 ITEMS, BATCH, BUCKETS, INITIAL_GAP = 1000, 128, 5000, 100
@@ -42,10 +43,13 @@ def simulate() -> dict[tuple[float, int], list[float]]:
 
 
 def main() -> None:
+    Options(__doc__).parse_args()
     errors = simulate()
-    print("| Rate | Hashes | Error 1,000 steps after the change | Error at the end |\n|---|---|---|---|")
-    for (rate, hashes), curve in errors.items():
-        print(f"| {rate} | {hashes} | {curve[(REVERSED_AT + 1000) // EVERY]:.3f} | {curve[-1]:.3f} |")
+    rows = (
+        (str(rate), str(hashes), f"{curve[(REVERSED_AT + 1000) // EVERY]:.3f}", f"{curve[-1]:.3f}")
+        for (rate, hashes), curve in errors.items()
+    )
+    print_table(rows, ("Rate", "Hashes", "Error 1,000 steps after the change", "Error at the end"))
 
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.2), sharey=True, layout="constrained")
     for panel, (title, curves) in zip(panels, PANELS.items(), strict=True):
@@ -54,7 +58,7 @@ def main() -> None:
         panel.set(title=title, xlabel="Step", ylim=(0, 0.8), xticks=range(0, STEPS + 1, 5000))
         panel.legend(frameon=False, fontsize="small")
     panels[0].set_ylabel("Error")
-    figure.savefig(Path(__file__).parents[1] / "docs/benchmarks/frequency.png", dpi=100)
+    figure.savefig(ROOT / "docs/benchmarks/frequency.png", dpi=100)
 
 
 if __name__ == "__main__":

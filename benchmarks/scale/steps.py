@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-import workload
-from harness import timing
-from harness.works import Works
 
+from benchmarks.harness import timing
+from benchmarks.harness.works import Works
+from benchmarks.scale import workload
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import REQUEST_TIME, Columns

@@ -1,12 +1,11 @@
 """The two workloads: KuaiRand with the shipped features, and a synthetic one with large vocabularies."""
 
-import tempfile
-
 import numpy as np
 import torch
-from kuairand import imported
-from workload import CLICKED, RAW, READY, USER, Rows, Workload
 
+from benchmarks.harness import sites
+from benchmarks.ranking.kuairand import import_into
+from benchmarks.ranking.workload import CLICKED, RAW, READY, USER, Rows, Workload
 from nextwatch.store import clock
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.models.inputs import CANDIDATE, FIRST_TERM, RETRIEVAL_SCORE
@@ -33,8 +32,8 @@ _TEXTS = {
 
 def kuairand() -> Workload:
     """Split by time, with the last 14% of watches for the test."""
-    with tempfile.TemporaryDirectory() as scratch:
-        workspace = imported(scratch)
+    with sites.workspace() as workspace:
+        import_into(workspace)
         settings = TrainSettings.parse({"split": {"retriever": 0.05, "test": 0.14}})
         data = Dataset(FeatureStore(workspace), settings, clock.now())
         retrieval, first, plan = RetrievalTrainer(data), Popular(), data.ranking([])

@@ -1,35 +1,28 @@
 """What the posterior costs a request and the learner, in CPU time, on the demo's simulated site.
 
-python benchmarks/bayesian_costs.py
+python -m benchmarks.bayesian.costs
 """
 
-import tempfile
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
-from harness.report import duration, print_table, size
-from harness.timing import peak_bytes
 
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import duration, print_cost, print_table
+from benchmarks.harness.timing import cpu_seconds
 from nextwatch.serving import Recommender
 from nextwatch.serving.bayes import shelf, summaries
 from nextwatch.simulator import Driver, InProcess, Run, SiteConfig
-from nextwatch.store import applying
 from nextwatch.store.clock import DAY, MINUTE
 from nextwatch.training import train
 
-START, REQUESTS, UPDATES = 20_000 * DAY, 200, 5
+REQUESTS, UPDATES = 200, 5
 ON = {"bayes.updates": True}
 SERVING = {"off": {}, "updates": ON, "updates and exploring": ON | {"bayes.explore": 0.125}}
 # A long memory fills the window.
 LEARNING = ON, ON | {"bayes.half_life_hours": 168}
-
-
-def cpu_seconds(work, *arguments, timer=time.process_time):
-    began = timer()
-    work(*arguments)
-    return timer() - began
 
 
 def learning(run, workspace, settings):
@@ -50,23 +43,22 @@ def serving(workspace):
     with ExitStack() as stack:
         each = [stack.enter_context(Recommender(workspace, own, learn=False)) for own in SERVING.values()]
         seconds = [
-            [cpu_seconds(r.recommend, f"u{n + 1}", timer=time.thread_time) for r in each] for n in range(REQUESTS)
+            [cpu_seconds(r.recommend, f"u{n + 1}", clock=time.thread_time) for r in each] for n in range(REQUESTS)
         ]
     return zip(SERVING, map(duration, np.median(seconds, axis=0)), strict=True)
 
 
 def main():
-    run = Run(SiteConfig(), START)
-    past = run.advance(START + 14 * DAY)
-    with tempfile.TemporaryDirectory() as folder, run.as_clock():
-        workspace = applying.init(Path(folder, "site"))
-        past.import_into(workspace)
+    Options(__doc__).parse_args()
+    run = Run(SiteConfig(), sites.START)
+    past = run.advance(run.now + 14 * DAY)
+    with run.as_clock(), sites.workspace(past) as workspace:
         train(workspace, {"retriever.max_rounds": 1, "ranker.max_rounds": 1, "split.test": 0})
         print_table(
             [learning(run, workspace, own) for own in LEARNING], ("Impressions", "Catching up", "Update", "File")
         )
         print_table(serving(workspace), ("Setting", "Median request"))
-    print(f"Peak memory, training included: {size(peak_bytes())}")
+    print_cost()
 
 
 if __name__ == "__main__":

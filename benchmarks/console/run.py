@@ -1,21 +1,19 @@
 """What the console's calls cost on a large site, and what a reader who never pauses does to requests.
 
-python benchmarks/console.py [EVENTS [VIDEOS]]
+python -m benchmarks.console.run [--events N] [--videos N]
 
 The model is trained on a small simulated site, which then gets synthetic videos, and events of the last 30 days.
 """
 
-import sys
 import tempfile
 import threading
 import time
-from itertools import cycle
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, takewhile
 from pathlib import Path
 
-import httpx
-import psutil
-from harness import processes, report, timing
-
+from benchmarks.harness import api, processes, report, timing
+from benchmarks.harness.options import Options
 from nextwatch import simulator, training
 from nextwatch.serving import experiments
 from nextwatch.store import applying, clock, duck
@@ -23,9 +21,8 @@ from nextwatch.store.ingest import import_files
 from nextwatch.store.workspace import Workspace
 
 USERS, REQUESTS_A_SECOND, SECONDS = 100_000, 50, 20
-READY = b"GET /readyz?strict=true HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
 USER = {"user_id": "u1"}
-CALLS = [
+CALLS: list[tuple[str, dict]] = [
     ("user", USER),
     ("history", USER),
     ("suggestions", {}),
@@ -54,56 +51,65 @@ def build(folder: Path, events: int, videos: int) -> None:
     experiments.start(workspace, "test", [experiments.Arm(name="a"), experiments.Arm(name="b")])
 
 
-def requests(client: httpx.Client) -> timing.Figures:
+def requests(client: api.Client) -> timing.Figures:
     def ask(user: int) -> None:
-        client.post("/v1/recommend", json={"user_id": f"u{user}"}).raise_for_status()
+        client.post("/v1/recommend", {"user_id": f"u{user}"}).json()
 
     return timing.summary(timing.each(ask, timing.paced(range(USERS), REQUESTS_A_SECOND, SECONDS)))
 
 
-def measure(client: httpx.Client, server: psutil.Process) -> None:
-    def look(name: str, body: object) -> None:
-        client.post(f"/console/api/{name}", json=body).raise_for_status()
+def look(server: api.Server, name: str, body: object) -> float:
+    (reply := server.client.post(f"/console/api/{name}", body)).json()
+    return reply.seconds
 
+
+def each_call(server: api.Server) -> None:
     def busy() -> float:
-        return sum(sum(child.cpu_times()[:2]) for child in server.children())
+        return sum(sum(child.cpu_times()[:2]) for child in server.process.children())
 
-    def peak() -> str:
-        return report.size(max(timing.peak_bytes(child.pid) for child in server.children()))
-
-    def read_on() -> None:
-        for call in cycle(CALLS):
-            if done.is_set():
-                return
-            look(*call)
-
-    requests(client)
-    alone, rows, done = (requests(client), peak()), [], threading.Event()
+    rows = []
     for name, body in CALLS:
         # Past the rest that the call before has earned.
         time.sleep(0.5)
-        before, seconds = busy(), timing.each(lambda call: look(*call), [(name, body)])[0]
+        before, seconds = busy(), look(server, name, body)
         rows.append((f"{name} {body.get('span', '')}", report.duration(seconds), f"{busy() - before:.2f} s"))
     report.print_table(rows, ("Call", "Time", "The server's CPU time"))
 
-    (reader := threading.Thread(target=read_on)).start()
-    beside = requests(client), peak()
-    done.set()
-    reader.join()
-    sides = {"Alone": alone, "Beside a reader": beside}
-    rows = [(side, *(report.duration(own[p]) for p in ("p50", "p99")), held) for side, (own, held) in sides.items()]
-    report.print_table(rows, ("Requests", "p50", "p99", "The worker's peak memory"))
+
+def request_row(title: str, server: api.Server) -> report.Row:
+    figures = requests(server.client)
+    peak = max(timing.peak_bytes(child.pid) for child in server.process.children())
+    return title, report.duration(figures["p50"]), report.duration(figures["p99"]), report.size(peak)
 
 
-def main(folder: Path, events: int = 10_000_000, videos: int = 1_000_000) -> None:
-    build(folder, events, videos)
-    port = processes.free_port()
-    with processes.started([sys.executable, "-m", "nextwatch.cli", "serve", "--port", port], folder) as server:
-        processes.await_answer(server, port, READY, b"HTTP/1.1 200")
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
-            measure(client, psutil.Process(server.pid))
+def beside_a_reader(server: api.Server) -> report.Row:
+    def read_on() -> None:
+        for call in takewhile(lambda _: not done.is_set(), cycle(CALLS)):
+            look(server, *call)
+
+    done = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        reader = pool.submit(read_on)
+        try:
+            return request_row("Beside a reader", server)
+        finally:
+            done.set()
+            reader.result()
+
+
+def main() -> None:
+    parser = Options(__doc__)
+    parser.add_number("--events", 10_000_000)
+    parser.add_number("--videos", 1_000_000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        build(folder := Path(scratch, "site"), options.events, options.videos)
+        with api.serving([*processes.NEXTWATCH, "serve", "--port"], folder) as server:
+            requests(server.client)
+            alone = request_row("Alone", server)
+            each_call(server)
+            report.print_table([alone, beside_a_reader(server)], ("Requests", "p50", "p99", "The worker's peak memory"))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch) / "site", *map(int, sys.argv[1:]))
+    main()

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import timing
+
+from benchmarks.harness import timing
 
 MODELS = ("fm", "nfm", "deepfm", "dcn")
 EMBEDDING, HIDDEN, CROSS_LAYERS, BATCH, RATE = 16, (128, 64, 32), 3, 512, 0.002

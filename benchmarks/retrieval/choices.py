@@ -1,34 +1,33 @@
 """What each of the retriever's choices is worth, on validation data.
 
-NEXTWATCH_DATA=FOLDER python benchmarks/choices.py SCRATCH [SET [CHOICE...]]
+NEXTWATCH_DATA=FOLDER python -m benchmarks.retrieval.choices [--sets NAME...] [--only NAME...] [--scratch DIR]
 
 A set's features are joined once, and every variant is tuned on the same watches and judged on those held out.
-On the simulator, each user's top ten at the end of the log are also valued by the truth. Results are kept in SCRATCH.
+On the simulator, each user's top ten at the end of the log are also valued by the truth.
 """
 
-import json
-import sys
-import tempfile
 import time
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.sites import END
+from benchmarks.harness.works import kept
+from benchmarks.retrieval import splits
 from nextwatch.simulator import SiteConfig, simulate
-from nextwatch.store import applying, clock
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
-from nextwatch.store.features.definitions import digest
+from nextwatch.store.specs import digest
 from nextwatch.store.ingest import import_rows
+from nextwatch.store.workspace import Workspace
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrievers import RETRIEVERS
 from nextwatch.training.settings import TrainSettings, choose
 
-sys.path.append(str(Path(__file__).parent / "retrieval"))
-import splits
-
-END = 1_750_000_000 * clock.SECOND
 TWO_TOWER = {"name": "two_tower"}
 # Each is compared with the first of its retriever.
 CHOICES = {
@@ -62,16 +61,14 @@ SITES = {"simulator": {}, "simulator-large": {"users": 4000, "videos": 20_000, "
 
 
 class Trial:
-    def __init__(self, scratch: Path, name: str, folder: str) -> None:
-        workspace, self.site = applying.init(folder), None
-        if name in SITES:
-            self.site = simulate(SiteConfig(seed=101, **SITES[name]), END)
-            tables = {table: getattr(self.site, table) for table in ("videos", "users", "events")}
+    def __init__(self, scratch: Path, name: str, workspace: Workspace) -> None:
+        self.site = simulate(SiteConfig(seed=101, **SITES[name]), END) if name in SITES else None
+        if self.site:
+            self.site.import_into(workspace)
         else:
             split = splits.load(scratch, name, "test")
-            tables = {"videos": split.videos, "events": split.past}
-        for table, rows in tables.items():
-            import_rows(workspace, table, rows)
+            import_rows(workspace, "videos", split.videos)
+            import_rows(workspace, "events", split.past)
         self.data = Dataset(FeatureStore(workspace), TrainSettings.parse({"split": {"test": 0}}), END)
         self.trainer = RetrievalTrainer(self.data)
 
@@ -82,16 +79,16 @@ class Trial:
         found = self.data.replay.retrieve(retriever, held_out, splits.K)[1]
         gains = found @ (1 / np.log2(np.arange(splits.K) + 2))
         result = {"seconds": seconds, "users": held_out.texts("user_id").codes.tolist(), "gains": gains.tolist()}
-        return result | {"truth": self.truth(retriever) if self.site else None}
+        return result | {"truth": self.truth(self.site, retriever) if self.site else None}
 
-    def truth(self, retriever) -> float:
+    def truth(self, site, retriever) -> float:
         watches = self.data.watches
         asking = watches[np.unique(watches.texts("user_id").codes, return_index=True)[1]]
         asking |= {columns.REQUEST_TIME: columns.times(END)}
         asking |= self.data.features(self.data.retrieval, asking)
         top = self.data.replay.retrieve(retriever, asking, splits.K)[0]
         users = asking.texts("user_id").decode().repeat(splits.K).tolist()
-        return float(self.site.site.truth(users, top.decode().ravel().tolist(), END)[1].mean())
+        return float(site.site.truth(users, top.decode().ravel().tolist(), END)[1].mean())
 
 
 def report(choice: str, result: dict, base: dict) -> None:
@@ -104,21 +101,26 @@ def report(choice: str, result: dict, base: dict) -> None:
     print(f"  {choice:20}{figures}{truth}  {result['seconds']:.0f} CPU-s", flush=True)
 
 
-def main(scratch: Path, name: str, choices: list[str]) -> None:
+def compare(scratch: Path, name: str, choices: list[str]) -> None:
     print(name)
-    trial, bases = None, {}
-    with tempfile.TemporaryDirectory() as folder:
+    with sites.workspace() as workspace:
+        trial, bases = cache(lambda: Trial(scratch, name, workspace)), {}
         for choice in choices:
             model = choose("retriever", RETRIEVERS, CHOICES[choice])
-            kept = scratch / "choices" / f"{name}-{digest(model.model_dump())}.json"
-            if not kept.exists():
-                trial = trial or Trial(scratch, name, folder)
-                kept.parent.mkdir(parents=True, exist_ok=True)
-                kept.write_text(json.dumps(trial.measure(model)))
-            result = json.loads(kept.read_text())
+            path = scratch / "choices" / f"{name}-{digest(model.model_dump())}.json"
+            result = kept(path, partial(lambda model: trial().measure(model), model))
             report(choice, result, bases.setdefault(model.name, result))
 
 
+def main() -> None:
+    parser = Options(__doc__)
+    parser.add_subset("--sets", SETS)
+    parser.add_argument("--only", nargs="+", choices=CHOICES, metavar="NAME", help=", ".join(CHOICES))
+    parser.add_scratch("each variant's result")
+    options = parser.parse_args()
+    for name in options.sets:
+        compare(options.scratch, name, options.only or SETS[name].split())
+
+
 if __name__ == "__main__":
-    for name in sys.argv[2:3] or SETS:
-        main(Path(sys.argv[1]), name, sys.argv[3:] or SETS[name].split())
+    main()

@@ -2,28 +2,24 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager
 
+from benchmarks.harness import sites
 from nextwatch.serving import Recommender
 from nextwatch.simulator import Api, Driver, InProcess, Run, Simulation, SiteConfig
-from nextwatch.store import applying
 from nextwatch.store.clock import DAY, HOUR
 from nextwatch.store.workspace import Workspace
 
 HISTORY_DAYS, DAYS = 3, 14
-_MIDNIGHT = 20_000 * DAY
 
 
 def new_site(seed: int, users: int) -> Run:
-    return Run(SiteConfig(seed=seed, users=users, videos=2000, channels=250, days=HISTORY_DAYS + DAYS), _MIDNIGHT)
+    return Run(SiteConfig(seed=seed, users=users, videos=2000, channels=250, days=HISTORY_DAYS + DAYS), sites.START)
 
 
-def with_history(run: Run, folder: Path) -> Workspace:
-    """The site's own policy serves these days. Call it under the run's clock."""
-    history, workspace = run.advance(run.now + HISTORY_DAYS * DAY), applying.init(folder)
-    history.import_into(workspace)
-    return workspace
+def with_history(run: Run) -> AbstractContextManager[Workspace]:
+    """The site's own policy serves these days. Use it under the run's clock."""
+    return sites.workspace(run.advance(run.now + HISTORY_DAYS * DAY))
 
 
 class Service:
@@ -40,6 +36,6 @@ class Service:
 
 
 @contextmanager
-def service(run: Run, workspace: Workspace, wrap=lambda api: api) -> Iterator[Service]:
+def served(run: Run, workspace: Workspace, wrap=lambda api: api) -> Iterator[Service]:
     with Recommender(workspace, {"candidates": 200}) as recommender:
         yield Service(run, recommender, wrap(InProcess(recommender, workspace)))

@@ -1,34 +1,31 @@
 """Regret after a shift in taste, with and without fast updates and exploration, on a simulated site.
 
-python benchmarks/bayesian.py [--seeds 1 2 3] [--shift SIZE] [--arms greedy both]
+python -m benchmarks.bayesian.regret [--seeds N...] [--shift N] [--only NAME...]
 
 Seed 0 chose the defaults, so do not report it.
 """
 
-import argparse
 import json
-import shutil
 import sys
-import tempfile
-import time
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from harness.report import print_table, size
-from harness.timing import peak_bytes
 
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import print_cost, print_table
+from benchmarks.harness.sites import START
 from nextwatch.serving import Recommender, selection
 from nextwatch.serving.bayes import exploring
 from nextwatch.serving.settings import SelectionSettings
 from nextwatch.simulator import Driver, InProcess, Run, SiteConfig
-from nextwatch.store import applying, clock
+from nextwatch.store import clock
 from nextwatch.store.clock import DAY
-from nextwatch.store.workspace import Workspace
 from nextwatch.training import train
 
-START, DAYS_BEFORE, DAYS_AFTER, SHIFT = 20_000 * DAY, 7, 3, 2
+DAYS_BEFORE, DAYS_AFTER, SHIFT = 7, 3, 2.0
 SITE = {"users": 600, "videos": 500, "channels": 80, "activity": 0.8, "days": DAYS_BEFORE + DAYS_AFTER}
 # Each night's model learns from all but the last hours, and always goes live. `daily` would hold a whole day out.
 TRAINING = {"split.validation": 0.03, "split.test": 0}
@@ -84,20 +81,19 @@ def before_the_shift(seed):
     return run, run.advance(START + DAYS_BEFORE * DAY)
 
 
-def prepare(seed, folder):
+@contextmanager
+def trained(seed):
     run, past = before_the_shift(seed)
-    with run.as_clock():
-        workspace = applying.init(folder)
-        past.import_into(workspace)
+    with run.as_clock(), sites.workspace(past) as workspace:
         train(workspace, TRAINING)
-    workspace.database.dispose()
+        yield workspace
 
 
-def play(seed, folder, settings, shift):
+def play(seed, workspace, settings, shift):
     run, _ = before_the_shift(seed)
     run.site.shift_tastes(shift)
     exploring.RANDOM = np.random.default_rng(seed)
-    workspace, earned = Workspace(folder), 0
+    earned = 0
     with run.as_clock(), Recommender(workspace, settings, learn=False) as recommender:
         api = Judged(run, recommender, workspace)
         driver = Driver(run, api, related=False)
@@ -140,21 +136,21 @@ def report(results):
         )
     heads = "Arm", "True seconds", "Regret (by day)", "Ratio (by seed)", "Shared regret", "Ratio (by seed)"
     print_table(rows, (*heads, "Predicted ÷ true"))
-    print(f"\n{time.process_time():.0f} CPU seconds, {size(peak_bytes())}")
+    print_cost()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--shift", type=float, default=SHIFT)
-    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser = Options(__doc__)
+    parser.add_seeds(1, 2, 3)
+    parser.add_number("--shift", SHIFT)
+    parser.add_subset("--only", ARMS)
     options = parser.parse_args()
-    results = {arm: [] for arm in options.arms}
+    results = {arm: [] for arm in options.only}
     for seed in options.seeds:
-        with tempfile.TemporaryDirectory() as folder:
-            prepare(seed, trained := Path(folder, "trained"))
+        with trained(seed) as first:
             for arm, own in results.items():
-                own.append(play(seed, shutil.copytree(trained, Path(folder, arm)), ARMS[arm], options.shift))
+                with sites.copied(first) as workspace:
+                    own.append(play(seed, workspace, ARMS[arm], options.shift))
                 print(json.dumps({"seed": seed, "arm": arm} | own[-1]), file=sys.stderr, flush=True)
     report(results)
 

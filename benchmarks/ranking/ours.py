@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import workload
-from harness import timing
-from harness.works import Works
-from workload import CLICKED, RAW, Rows, Workload
 
+from benchmarks.harness import timing
+from benchmarks.harness.works import Works
+from benchmarks.ranking import workload
+from benchmarks.ranking.workload import CLICKED, RAW, Rows, Workload
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models import runtimes
 from nextwatch.store.models.inputs import FIRST_TERM, Batch, Inputs

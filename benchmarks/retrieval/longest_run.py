@@ -1,21 +1,24 @@
 """How long the default retriever could take on a log of MovieLens 1M's shape, and what a user vector costs.
 
-python benchmarks/training_scale.py
+python -m benchmarks.retrieval.longest_run
 
 The log is synthetic and says nothing of quality. Two short rounds are timed, and the longest run that the default
 settings allow is worked out from them.
 """
 
-import tempfile
 import time
 from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 
-from nextwatch.store import applying, clock
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.timing import cpu_seconds
+from nextwatch.store import clock
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.ingest import import_rows
+from nextwatch.store.workspace import Workspace
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.retrieval import FINAL_PASSES, RetrievalTrainer
 from nextwatch.training.retrievers import RETRIEVERS
@@ -36,8 +39,7 @@ def watches() -> pa.Table:
     return pa.table({"user_id": users, "video_id": videos, "timestamp": seconds})
 
 
-def main(folder: str) -> None:
-    workspace = applying.init(folder)
+def measure(workspace: Workspace) -> None:
     import_rows(workspace, "events", watches())
     validate, marks = Validation.__call__, []
 
@@ -60,14 +62,12 @@ def main(folder: str) -> None:
     print(f"CPU-s: setting up {setting_up:.0f}, {SHORT_ROUND:,} watches {a_round:.1f}, a validation {a_validation:.1f}")
     print(f"The longest run, of {most:,} watches: {longest / 60:.0f} CPU-minutes")
 
-    one, times = trainer.watches[-1:].columns, []
-    for _ in range(500):
-        start = time.process_time()
-        tuned.retriever.user_vectors(one, 1)
-        times.append(time.process_time() - start)
+    one = trainer.watches[-1:].columns
+    times = [cpu_seconds(tuned.retriever.user_vectors, one, 1) for _ in range(500)]
     print(f"A user vector: {np.median(times) * 1000:.2f} CPU-ms")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(scratch)
+    Options(__doc__).parse_args()
+    with sites.workspace() as workspace:
+        measure(workspace)

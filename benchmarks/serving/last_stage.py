@@ -1,16 +1,16 @@
 """What the channel cap, diversity, novelty and freshness cost in watch time, on a simulated site.
 
-python benchmarks/last_stage.py
+python -m benchmarks.serving.last_stage
 """
-
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness import sites
+from benchmarks.harness.options import Options
+from benchmarks.harness.report import print_table
 from nextwatch.serving import Recommender
 from nextwatch.simulator import SiteConfig, simulate
-from nextwatch.store import applying, clock
+from nextwatch.store import clock
 from nextwatch.training import train
 
 USERS, K = 300, 10
@@ -37,22 +37,26 @@ def measure(workspace, site, users, choice):
     )
 
 
+def row(choice, figures, plain):
+    predicted, true, channels, novel, fresh = figures
+    setting = ", ".join(f"`{name} = {value}`" for name, value in choice.items()) or "None"
+    times = [
+        f"{seconds / base - 1:+.1%}" if choice else f"{seconds:.0f} s"
+        for seconds, base in zip((predicted, true), plain[:2], strict=True)
+    ]
+    return setting, *times, f"{channels:.1f}", f"{novel:.0%}", f"{fresh:.0%}"
+
+
 def main():
+    Options(__doc__).parse_args()
     site = simulate(SiteConfig())
-    with tempfile.TemporaryDirectory() as folder:
-        workspace = applying.init(Path(folder) / "site")
-        site.import_into(workspace)
+    with sites.workspace(site) as workspace:
         train(workspace)
-        rows = [measure(workspace, site, site.users["user_id"].to_pylist()[:USERS], choice) for choice in CHOICES]
-    print("| Setting | Predicted seconds | True seconds | Channels a page | From a new channel | Under 2 days old |")
-    print("|---|---|---|---|---|---|")
-    for choice, (predicted, true, channels, novel, fresh) in zip(CHOICES, rows, strict=True):
-        setting = ", ".join(f"`{name} = {value}`" for name, value in choice.items()) or "None"
-        times = [
-            f"{seconds / plain - 1:+.1%}" if choice else f"{seconds:.0f} s"
-            for seconds, plain in zip((predicted, true), rows[0], strict=False)
-        ]
-        print(f"| {setting} | {' | '.join(times)} | {channels:.1f} | {novel:.0%} | {fresh:.0%} |")
+        figures = [measure(workspace, site, site.users["user_id"].to_pylist()[:USERS], choice) for choice in CHOICES]
+    print_table(
+        [row(choice, own, figures[0]) for choice, own in zip(CHOICES, figures, strict=True)],
+        ("Setting", "Predicted seconds", "True seconds", "Channels a page", "From a new channel", "Under 2 days old"),
+    )
 
 
 if __name__ == "__main__":

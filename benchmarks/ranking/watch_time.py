@@ -1,25 +1,18 @@
 """The default ranker against tuned LightGBM on KuaiRand, through `train` and `score`, over three rolling splits.
 
-NEXTWATCH_DATA=FOLDER python benchmarks/rankers/kuairand.py [--set KEY=VALUE]...
+NEXTWATCH_DATA=FOLDER python -m benchmarks.ranking.watch_time [--set KEY=VALUE]...
 """
 
-import argparse
 import json
-import os
-import sys
-import tempfile
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-from harness import report, timing
-
+from benchmarks.harness import report, sites
+from benchmarks.harness.options import Options
+from benchmarks.ranking import kuairand
 from nextwatch.serving import score
-from nextwatch.store import applying
-from nextwatch.store.ingest import ImportOptions, import_files
 from nextwatch.store.models.stages import Ranker, StageSpec
 from nextwatch.store.workspace import Workspace
 from nextwatch.training import train
@@ -29,7 +22,6 @@ from nextwatch.training.rankers.base import RankingTask, Trained
 from nextwatch.training.rankers.lightgbm import LightGBMRanker
 from nextwatch.training.scorecard import Judge
 
-FILES = {"events": "log_standard_4_25*", "videos": "video_features_basic_pure.csv", "users": "user_features_pure.csv"}
 # Each is predicted by models that saw everything before it. KuaiRand's days are in UTC+8.
 DAYS = ("2022-05-03", "2022-05-04", "2022-05-05")
 TRIALS = 16
@@ -57,20 +49,9 @@ class TunedTweedie(LightGBMRanker):
         return trials[np.argsort(np.argsort(losses, axis=0), axis=0).sum(axis=1).argmin()]
 
 
-def imported(folder: str) -> Workspace:
-    workspace = applying.init(folder)
-    for table, pattern in FILES.items():
-        import_files(workspace, table, source(pattern), ImportOptions(format="kuairand"))
-    return workspace
-
-
-def source(pattern: str) -> list[Path]:
-    return list(Path(os.environ["NEXTWATCH_DATA"], "kuairand-pure").glob(pattern))
-
-
 def predictions(workspace: Workspace, rows: pd.DataFrame, day: str, settings: dict[str, object]) -> np.ndarray:
     model = train(workspace, settings, until=datetime.fromisoformat(f"{day}T00:00+08:00")).id
-    return score(workspace, rows, ImportOptions(format="kuairand"), model)["expected_watch_seconds"].to_numpy()
+    return score(workspace, rows, kuairand.FORMAT, model)["expected_watch_seconds"].to_numpy()
 
 
 def compared(name: str, rows: pd.DataFrame) -> report.Row:
@@ -81,18 +62,18 @@ def compared(name: str, rows: pd.DataFrame) -> report.Row:
         cells.append(", ".join(f"{card.estimates[measure].value:.{digits}f}" for card in cards))
         if measure != "predicted_over_actual":
             gap, places = gaps[measure], digits + (measure == "xauc")
-            cells.append(f"{gap.value:+.{places}f} ({gap.low:+.{places}f} to {gap.high:+.{places}f})")
+            cells.append(report.interval(gap, f"+.{places}f"))
     return tuple(cells)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = Options(__doc__)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for nextwatch's side; JSON")
     own = {key: json.loads(value) for key, value in (pair.split("=", 1) for pair in parser.parse_args().set)}
     RANKERS["tuned"] = TunedTweedie
-    log, splits = pd.read_csv(*source(FILES["events"])).drop_duplicates(), {}
-    with tempfile.TemporaryDirectory() as scratch:
-        workspace = imported(scratch)
+    log, splits = pd.read_csv(*kuairand.files("events")).drop_duplicates(), {}
+    with sites.workspace() as workspace:
+        kuairand.import_into(workspace)
         for day in DAYS:
             rows = log[log.date == int(day.replace("-", ""))]
             sides = {"ours": own, "theirs": {"ranker.name": "tuned"}}
@@ -100,7 +81,7 @@ def main() -> None:
     splits["All three"] = pd.concat(splits.values())
     heads = ("Day", "Rows", "XAUC: ours, LightGBM", "Difference", "RMSE (s)", "Difference", "Predicted ÷ actual")
     report.print_table([compared(name, rows) for name, rows in splits.items()], heads)
-    print(f"Peak memory: {report.size(timing.peak_bytes())}")
+    report.print_cost()
 
 
 if __name__ == "__main__":
