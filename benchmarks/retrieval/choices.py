@@ -20,8 +20,8 @@ from benchmarks.retrieval import splits
 from nextwatch.simulator import SiteConfig, simulate
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import columns
-from nextwatch.store.specs import digest
 from nextwatch.store.ingest import import_rows
+from nextwatch.store.specs import digest
 from nextwatch.store.workspace import Workspace
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.retrieval import RetrievalTrainer
