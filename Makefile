@@ -13,6 +13,7 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/nextwatch demo
+	@echo "To have nextwatch on your PATH: source $(BIN)/activate"
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
