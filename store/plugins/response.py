@@ -18,6 +18,8 @@ from nextwatch.store.features.columns import REQUEST_TIME, Columns
 from nextwatch.store.plugins.entity_rows import entity_array
 from nextwatch.store.plugins.types import feast_type
 
+_Vector = GetOnlineFeaturesResponse.FeatureVector
+
 
 class ColumnResponse(OnlineResponse):
     """The entity rows as they were given, then the features. A value's timestamp is the request's."""
@@ -44,19 +46,14 @@ class ColumnResponse(OnlineResponse):
 
     @cached_property
     def proto(self) -> GetOnlineFeaturesResponse:  # type: ignore[override]
-        response = GetOnlineFeaturesResponse()
-        seconds = self._seconds()
-        for name, values in self.to_dict().items():
-            column = self._features.get(name)
-            kind = ValueType.UNKNOWN if column is None else feast_type(columns.dtype_of(column)).to_value_type()
-            present = [value for value in values if value is not None]
-            encoded = iter(python_values_to_proto_values(present, kind) if present else ())
-            response.metadata.feature_names.val.append(name)
-            response.results.add(
-                values=[Value() if value is None else next(encoded) for value in values],
-                statuses=[FieldStatus.NOT_FOUND if value is None else FieldStatus.PRESENT for value in values],
-                event_timestamps=[{"seconds": second} for second in seconds],
-            )
+        response = GetOnlineFeaturesResponse(metadata={"feature_names": {"val": [*self._given, *self._features]}})
+        times = _Vector(event_timestamps=[{"seconds": second} for second in self._seconds()]).SerializeToString()
+        parts = [_encoded(values, ValueType.UNKNOWN) for values in self._given.values()]
+        for column in self._features.values():
+            kind = feast_type(columns.dtype_of(column)).to_value_type()
+            parts.append(_encoded(columns.to_list(column, len(column)), kind) * (self._size // len(column)))
+        for part in parts:
+            response.results.add().MergeFromString(part + times)
         return response
 
     def _timestamps(self, wanted: bool) -> dict[str, list[int]]:
@@ -65,3 +62,13 @@ class ColumnResponse(OnlineResponse):
 
     def _seconds(self) -> list[int]:
         return columns.to_list(np.asarray(self._at).view(np.int64) // SECOND, self._size)
+
+
+def _encoded(values: list[Any], kind: ValueType) -> bytes:
+    """Messages laid end to end read as one with all their rows, so a row that stands for all is encoded once."""
+    present = [value for value in values if value is not None]
+    encoded = iter(python_values_to_proto_values(present, kind) if present else ())
+    return _Vector(
+        values=[Value() if value is None else next(encoded) for value in values],
+        statuses=[FieldStatus.NOT_FOUND if value is None else FieldStatus.PRESENT for value in values],
+    ).SerializeToString()
