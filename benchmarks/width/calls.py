@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from harness import timing
-from sites import Site
+from benchmarks.harness import timing
+from benchmarks.width.sites import Site
 
 
 class Caller:

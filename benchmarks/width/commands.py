@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from sites import Site
+from benchmarks.harness import processes
+from benchmarks.width.sites import Site
 
 # Every other work needs these, in this order.
 LOADING = {
@@ -69,7 +70,7 @@ UPKEEP = {
 }
 COMMANDS = LOADING | WITHOUT_A_MODEL | WITH_A_MODEL | UPKEEP
 _MAKES = {"demo": "demo", "init": "fresh", "backup": "backup", "restore": "restored"}
-NEXTWATCH = (sys.executable, "-m", "nextwatch.cli", "-C", "site")
+NEXTWATCH = (*processes.NEXTWATCH, "-C", "site")
 FEAST = (sys.executable, "-m", "feast.cli.cli", "-c", "site/feature_repo")
 
 

@@ -7,9 +7,10 @@ from urllib.parse import quote
 
 import httpx
 import psutil
-from commands import FEAST, NEXTWATCH
-from harness import processes, timing
-from sites import Site
+
+from benchmarks.harness import processes, timing
+from benchmarks.width.commands import FEAST, NEXTWATCH
+from benchmarks.width.sites import Site
 
 _CONSOLE = ("server", "status", "features", "distributions", "models", "runs", "posteriors", "experiments", "rates")
 
@@ -55,10 +56,11 @@ class Server:
     name: str
     command: tuple[str, ...]
     ready: str
+    endpoints: tuple[str, ...]
 
     @property
     def works(self) -> tuple[str, ...]:
-        return self.name, *(ENDPOINTS if self.command == NEXTWATCH else FEASTS_ENDPOINTS)
+        return self.name, *self.endpoints
 
     def measure(self, site: Site, works: Iterable[str]) -> None:
         port = processes.free_port()
@@ -76,8 +78,8 @@ class Server:
                 site.record(work, (cpu - before) / times, peak)
 
 
-OF_FEAST = Server("feast serve", FEAST, "/health")
-SERVERS = (OF_FEAST, Server("serve", NEXTWATCH, "/readyz?strict=true"))
+OF_FEAST = Server("feast serve", FEAST, "/health", tuple(FEASTS_ENDPOINTS))
+SERVERS = (OF_FEAST, Server("serve", NEXTWATCH, "/readyz?strict=true", tuple(ENDPOINTS)))
 
 
 def _call(client: httpx.Client, site: Site, work: str) -> int:

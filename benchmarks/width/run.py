@@ -1,26 +1,21 @@
 """The CPU time and peak memory of every command, call and endpoint, at each size and shape of data.
 
-python benchmarks/width/run.py FOLDER [--events N...] [--shapes NAME...] [--works PATTERN...] [--skip PATTERN...]
+python -m benchmarks.width.run [--events N...] [--shapes NAME...] [--works PATTERN...] [--scratch DIR]
 
-FOLDER keeps the files, workspaces and figures. A work that has figures there is not run again, unless with --again,
-so a run can be stopped and taken up. What a chosen work needs, such as the import or a model, is run too.
+A work that has figures in the scratch folder is not run again, so a run can be stopped and taken up.
+What a chosen work needs, such as the import or a model, is run too.
 """
 
-import argparse
 import sys
 from collections.abc import Callable
 from fnmatch import fnmatch
 from itertools import product
 from multiprocessing import get_context
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-import calls
-import commands
-import endpoints
-from harness import report
-from sites import SHAPES, Site
+from benchmarks.harness import report
+from benchmarks.harness.options import Options
+from benchmarks.width import calls, commands, endpoints
+from benchmarks.width.sites import SHAPES, Site
 
 STAGES = (
     (commands, (*commands.LOADING, *commands.WITHOUT_A_MODEL, *commands.WITH_A_MODEL)),
@@ -79,14 +74,14 @@ def measure(site: Site, chosen: set[str], again: bool) -> bool:
 
 
 def cell(figures: dict[str, float] | None) -> str:
-    return f"{report.duration(figures['cpu'])}, {figures['peak'] / 1e6:,.0f} MB" if figures else "not run"
+    return f"{report.duration(figures['cpu'])}, {figures['peak'] / 1e6:,.0f} MB" if figures else "-"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser = Options(__doc__)
+    parser.add_scratch("the files, workspaces and figures")
     parser.add_argument("--events", type=int, nargs="+", default=[10**4, 10**6, 10**7], help="10000 or more")
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_subset("--shapes", SHAPES)
     parser.add_argument("--works", nargs="+", default=["*"], help="such as 'import *' or 'POST /v1/*'")
     parser.add_argument("--skip", nargs="+", default=[])
     parser.add_argument("--again", action="store_true", help="measure the chosen works anew")
@@ -99,7 +94,7 @@ def main() -> None:
         return any(fnmatch(work, pattern) for pattern in patterns)
 
     chosen = [work for work in WORKS if among(work, given.works) and not among(work, given.skip)]
-    sites = [Site.of(given.folder.resolve(), *place) for place in product(given.events, given.shapes)]
+    sites = [Site.of(given.scratch, *place) for place in product(given.events, given.shapes)]
     failed = [site for site in sites if not given.show and not measure(site, set(chosen), given.again)]
     figures = [site.figures() for site in sites]
     rows = [(f"`{work}`", *(cell(own.get(work)) for own in figures)) for work in chosen]

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 import time
 from dataclasses import dataclass, replace
@@ -10,7 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from scale import workload
+
+from benchmarks.harness import processes
+from benchmarks.scale import workload
 
 ROUNDS, SCORED_ROWS = 2, 10_000
 AGGREGATIONS = ("Count", "Sum", "Mean", "Min", "Max")
@@ -77,7 +78,7 @@ class Site:
     def _make_workspace(self) -> None:
         """With training's rounds capped. The ranker gets every aggregation of every measure by every key."""
         if not (blank := self.folder.parents[1] / "blank").exists():
-            subprocess.run([sys.executable, "-m", "nextwatch.cli", "init", blank], check=True, stdout=2)
+            processes.nextwatch("init", blank)
         shutil.copytree(blank, self.folder / "site")
         caps = "".join(f"[train.{stage}]\nmax_rounds = {ROUNDS}\n" for stage in ("retriever", "ranker"))
         (self.folder / "site" / "nextwatch.toml").write_text(caps)
