@@ -1,6 +1,5 @@
 """Commands on the workspace and its log."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -23,7 +22,7 @@ def init(
     if json:
         return output.as_json({"workspace": workspace.root})
     output.say(f"Made {workspace.root}. Its features are in feature_repo/features.py.")
-    return output.say(f"Next: nextwatch -C {shlex.quote(str(context.obj / folder))} import events FILE")
+    return output.say(f"Next, videos before events: {options.command_in(context.obj / folder)} import videos FILE")
 
 
 def import_(
@@ -49,7 +48,7 @@ def import_(
     counts = f"{report.accepted:,} accepted, {report.duplicates:,} duplicates, {report.rejected:,} rejected"
     output.say(f"{counts}." + " Nothing was stored: this was a dry run." * dry_run)
     if report.position:
-        output.say(f"If this was a mistake: nextwatch undo {report.position}")
+        output.say(f"If this was a mistake: {options.command_in(context.obj)} undo {report.position}")
     if report.rejects:
         output.say(f"The rejected rows are in {report.rejects}. Mend them, and import that the same way.")
     return None
@@ -90,7 +89,8 @@ def undo(
         return output.as_json({"import": number, "rows": rows, "kept": kept})
     output.say(f"Took back {rows:,} rows of import {number}.")
     if kept:
-        output.say(f"{kept:,} stay, as they were sent again. To take those too: nextwatch undo {newest.position}")
+        again = f"{options.command_in(context.obj)} undo {newest.position}"
+        output.say(f"{kept:,} stay, as they were sent again. To take those too: {again}")
     return None
 
 

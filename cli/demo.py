@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import shlex
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nextwatch.cli import options, output, predictions
+from nextwatch.cli import options, output, predictions, recommend
 from nextwatch.store import clock
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def _loop(workspace: Workspace, site: Simulation, folder: Path, json: bool) -> N
         output.metrics(metrics)
         output.say("\nThese figures are from simulated data.")
         predictions.show_audit(report)
-        output.say(f"\nTry: nextwatch -C {shlex.quote(str(folder))} recommend {users[0]} -k 3 --explain")
+        output.say(f"\nTry: {options.command_in(folder)} recommend {users[0]} -k 3 --explain")
     if report.mismatches:
         raise typer.Exit(1)
 
@@ -104,4 +103,4 @@ def _show(workspace: Workspace, user: str, answer: Recommendation) -> None:
     from nextwatch.store import census
 
     latest = "".join(f"\n  {title}" for title in census.titles(workspace, _history(answer)[-3:]).values())
-    predictions.show_recommendation(workspace, f"{user} lately watched:{latest}\n\nUp next", answer, explain=False)
+    recommend.show(workspace, f"{user} lately watched:{latest}\n\nUp next", answer, explain=False)

@@ -30,7 +30,7 @@ def create(
         return output.as_json(_summary(key) | {"key": secret})
     return output.say(
         f"{secret}\n\nThis {role} key is not kept, so copy it now. Send it as `Authorization: Bearer KEY`.\n"
-        f"To revoke it: nextwatch keys revoke {key.id}"
+        f"To revoke it: {options.command_in(context.obj)} keys revoke {key.id}"
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,7 @@ from nextwatch.cli import (
     models,
     output,
     predictions,
+    recommend,
     serve,
     upkeep,
 )
@@ -34,41 +36,37 @@ app = typer.Typer(
 )
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        output.say(f"nextwatch {version('nextwatch')}")
+        raise typer.Exit
+
+
 @app.callback()
 def choose_workspace(
     context: typer.Context,
     workspace: Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")] = Path(),
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show it, and exit.")] = False,
 ) -> None:
     context.obj = workspace
 
 
-for command in (
-    demo.demo,
-    data.init,
-    data.import_,
-    data.imports,
-    data.undo,
-    data.status,
-    check.check,
-    content.embed,
-    models.train,
-    daily.daily,
-    compare.compare,
-    evaluate.evaluate,
-    evaluate.vectors,
-    predictions.recommend,
-    predictions.score,
-    serve.serve,
-    predictions.audit,
-    upkeep.rebuild,
-    upkeep.erase,
-    upkeep.backup,
-    upkeep.restore,
-):
-    app.command(command.__name__.rstrip("_"))(command)
-app.add_typer(models.app, name="models")
-app.add_typer(experiments.app, name="experiment")
-app.add_typer(keys.app, name="keys")
+_GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Start": [demo.demo, data.init, data.status],
+    "Data": [data.import_, data.imports, data.undo, check.check, content.embed],
+    "Models": [models.train, daily.daily, compare.compare, evaluate.evaluate, evaluate.vectors],
+    "Serving": [recommend.recommend, predictions.score, serve.serve, predictions.audit],
+    "Upkeep": [upkeep.rebuild, upkeep.erase, upkeep.backup, upkeep.restore],
+}
+
+for group, commands in _GROUPS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=group)(command)
+app.add_typer(models.app, name="models", rich_help_panel="Models")
+app.add_typer(experiments.app, name="experiment", rich_help_panel="Serving")
+app.add_typer(keys.app, name="keys", rich_help_panel="Serving")
 
 
 def main() -> None:

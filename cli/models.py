@@ -42,7 +42,8 @@ def train(
     if json:
         return output.as_json(summary)
     _measures(manifest)
-    state = "is live" if summary["live"] else f"is not live yet: `nextwatch models promote {manifest.id}`"
+    promoting = f"{options.command_in(context.obj)} models promote {manifest.id}"
+    state = "is live" if summary["live"] else f"is not live yet: `{promoting}`"
     return output.say(f"\nModel {manifest.id} {state}.")
 
 

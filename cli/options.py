@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 import tomllib
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -33,6 +35,11 @@ def workspace(context: typer.Context, engine: Engine = None) -> Workspace:
     from nextwatch.store.workspace import Workspace
 
     return Workspace(context.obj, engine=engine)
+
+
+def command_in(folder: Path) -> str:
+    """How a command on this workspace begins, for a hint that can be pasted."""
+    return "nextwatch" if folder == Path() else f"nextwatch -C {shlex.quote(str(folder))}"
 
 
 def reading(format: Format, maps: Maps, timezone: Timezone, date_order: DateOrder) -> ImportOptions:

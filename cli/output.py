@@ -52,7 +52,7 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> N
         is_number = any(isinstance(row[place], int | float) for row in rows)
         grid.add_column(name, justify="right" if is_number else "left", overflow="fold")
     for row in rows:
-        grid.add_row(*map(_cell, row))
+        grid.add_row(*map(cell, row))
     say(f"\n{title}\n")
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(grid)
 
@@ -82,7 +82,7 @@ def fail(error: Exception, *, as_json: bool) -> None:
         print(json.dumps({"error": message}))
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}" if abs(value) < 100 else f"{value:,.0f}"
     if isinstance(value, int):

@@ -1,6 +1,5 @@
 """Commands that look after a workspace."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -69,4 +68,4 @@ def restore(
     if detached:
         output.say(f"It uses SQLite and LMDB: `[store]` {' and '.join(detached)} were taken out of its nextwatch.toml.")
     output.say("Users erased and API keys revoked since then are back. Erase and revoke them again.")
-    return output.say(f"Next: nextwatch -C {shlex.quote(str(folder))} audit")
+    return output.say(f"Next: {options.command_in(folder)} audit")

@@ -76,3 +76,5 @@ class Health:
     logged: int
     dropped: dict[str, int]
     buffered: int
+    # When the stalest of the posteriors in use was updated, in microseconds. None if none is in use.
+    learned_at: int | None = None

@@ -5,56 +5,24 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from time import monotonic, perf_counter
+from time import monotonic
 from typing import Any, Generic, TypeVar
 
+from nextwatch.serving.attempt import EVENT_LOG, ONLINE_STORE, Attempt, TooFewError
 from nextwatch.store.errors import NextwatchError, Unavailable
-from nextwatch.store.online.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-ONLINE_STORE, EVENT_LOG, CATALOGUE, RANKER = "online_store", "event_log", "catalogue", "ranker"
-
 _STORES = frozenset({ONLINE_STORE, EVENT_LOG})
-_REST_SECONDS, _AGAIN_SECONDS, _PAUSE_SECONDS = 1, 5, 0.02
+# A part rests for this long if it fails, or if it is slow again within the second of these times.
+_REST_SECONDS, _AGAIN_SECONDS = 1, 5
+# If a wait overruns by this much, the whole process stood still, which is no part's fault.
+_PAUSE_SECONDS = 0.02
+# However late it starts, an attempt gets this share of the request's time.
+_LEAST_SHARE = 1 / 8
 _THREADS = 64
-
-
-class TooFewError(Exception):
-    """An attempt cannot fill its page without the parts that were slow."""
-
-
-class Attempt:
-    """One try at an answer. It says which part it is in, so that another thread can tell what is holding it up."""
-
-    def __init__(self, without: frozenset[str] = frozenset(), slow: frozenset[str] = frozenset()) -> None:
-        """`slow` are those among `without` that could be waited for."""
-        self.slow = slow
-        self.degraded: list[str] = []
-        self.seconds: dict[str, float] = {}
-        self.snapshot: Snapshot | None = None
-        self.is_abandoned = False
-        self._without = without
-        self._part: str | None = None
-        self._stage, self._since = "start", perf_counter()
-
-    @property
-    def part(self) -> str | None:
-        """The online store answers for its reads alone, and not for the work that is done with them."""
-        return ONLINE_STORE if self.snapshot and self.snapshot.is_reading else self._part
-
-    def begin(self, stage: str, part: str | None = None) -> bool:
-        """End the stage before. False if this one has to do without its part."""
-        if self.is_abandoned:
-            raise CancelledError
-        now = perf_counter()
-        self.seconds[self._stage] = self.seconds.get(self._stage, 0) + now - self._since
-        self._stage, self._since, self._part = stage, now, None if part in self._without else part
-        if part in self._without and part not in self.degraded:
-            self.degraded.append(part)
-        return part not in self._without
 
 
 class Deadline:
@@ -70,14 +38,20 @@ class Deadline:
         self._health = _Health()
 
     def run(self, work: Callable[[Attempt], Result], seconds: float) -> Result:
-        end, race = monotonic() + seconds, _Race(lambda attempt: self._threads.submit(work, attempt), self._health)
+        """The result of the first attempt at `work` that succeeds."""
+        end = monotonic() + seconds
+        race = _Race(lambda attempt: self._threads.submit(work, attempt), self._health)
         try:
             while True:
                 race.start_unless_tried()
-                if ended := race.wait(max((end - monotonic()) / 2, seconds / 8)):
-                    if (error := ended.exception()) is None:
-                        return ended.result()
-                    race.learn_or_raise(ended, error)
+                patience = max((end - monotonic()) / 2, _LEAST_SHARE * seconds)
+                ended = race.wait(patience)
+                if ended is None:
+                    continue
+                error = ended.exception()
+                if error is None:
+                    return ended.result()
+                race.learn_or_raise(ended, error)
         finally:
             race.abandon()
 
@@ -99,9 +73,11 @@ class _Race(Generic[Result]):
 
     def start_unless_tried(self) -> None:
         """An attempt without the parts that are out now."""
-        failed, slow = self._health.failed() | self._failed, self._health.slow() | self._slow
-        could_wait_for = slow - failed - _STORES
-        without = failed | (slow - could_wait_for if self._waits_for_sources else slow)
+        failed = self._health.failed() | self._failed
+        slow = self._health.slow() | self._slow
+        without, could_wait_for = failed | slow, slow - failed - _STORES
+        if self._waits_for_sources:
+            without -= could_wait_for
         if without != self._tried:
             attempt, self._tried = Attempt(without, could_wait_for & without), without
             self._latest = self._submit(attempt)
@@ -113,13 +89,14 @@ class _Race(Generic[Result]):
         began = monotonic()
         with suppress(Empty):
             return self._ended.get(timeout=seconds)
-        # If this thread overslept, the whole process stood still, which is no part's fault.
-        if (part := self._attempts[self._latest].part) and monotonic() < began + seconds + _PAUSE_SECONDS:
+        part, has_overslept = self._attempts[self._latest].part, monotonic() >= began + seconds + _PAUSE_SECONDS
+        if part and not has_overslept:
             self._slow.add(part)
             self._health.note_stuck(self._latest, part)
         return None
 
     def learn_or_raise(self, ended: Future[Result], error: BaseException) -> None:
+        """Take note of what the next attempt must do otherwise. An error that no part caused is the request's."""
         if isinstance(error, TooFewError):
             self._waits_for_sources = True
             if ended is self._latest:
@@ -187,4 +164,6 @@ class _Lately:
 
 def _is_a_fault(error: BaseException | None) -> bool:
     """Of a part, and not of the caller."""
-    return isinstance(error, Unavailable) or not isinstance(error, NextwatchError | CancelledError | TooFewError | None)
+    if isinstance(error, NextwatchError):
+        return isinstance(error, Unavailable)
+    return not isinstance(error, CancelledError | TooFewError | None)

@@ -26,7 +26,7 @@ def start(
     salt: Random by default. The same salt and shares put each user in the same arm again.
     """
     workspace = _open(workspace)
-    settings = ServeSettings.parse(workspace.settings("serve"), "serve.")
+    settings = ServeSettings.of(workspace)
     for arm in arms:
         settings.for_arm(arm.settings).bayes.check(FeatureStore(workspace).definitions())
     return ExperimentRegistry(workspace).start(name, arms, traffic, salt)

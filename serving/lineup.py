@@ -67,6 +67,10 @@ class Lineup:
             experiment = running.experiment
             if (has_own or not experiment.has_own_arm) and (arm := experiment.arm_of(user)):
                 return running.routes[arm.name]
+        return self.live()
+
+    def live(self) -> Route:
+        """For a request that takes no part in an experiment."""
         if self._live is None:
             self.refresh()
         if (live := self._live) is None:
@@ -80,7 +84,7 @@ class Lineup:
             if (running := self._running) and route.arm and route.experiment == running.experiment.name:
                 route = running.routes[route.arm]
             else:
-                route = self.route(None, has_own=False)
+                route = self.live()
         assert route.model
         return route, route.model
 

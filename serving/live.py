@@ -7,18 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.feature_store import FeatureStore, request_time
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.spelling import respelled
-from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.models.heads import Prediction
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
+from nextwatch.store.online.memo import Memo
 
 _LOWEST = -1000
 _CONTEXTS_KEPT, _CONTEXT_CHARACTERS = 64, 200
+
+
+def blank_memo(definitions: Definitions) -> Memo:
+    """It gives every feature the value that it has before any event."""
+    return Memo("", 0, definitions, Vocabulary())
 
 
 class LiveModel:
@@ -69,10 +75,11 @@ class LiveModel:
                 self._contexts[key] = context
         return context
 
-    def any_context(self) -> Columns:
-        """One that the plans accept, to try the model on."""
-        required = self.definitions.request_columns.items()
-        return self.context({name: [0] for name, dtype in required if not columns.can_be_missing(dtype)})
+    def any_request(self) -> Columns:
+        """One of no user that the plans accept, to try the model on."""
+        declared = self.definitions.request_columns.items()
+        context = self.context({name: [0] for name, dtype in declared if not columns.can_be_missing(dtype)})
+        return context | request_time(None) | {"user_id": Texts.of([None])}
 
     def predict(
         self, features: Columns, users: NDArray[np.float32], videos: Texts, *, ranked: bool = True, hidden: bool = False

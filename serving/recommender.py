@@ -10,8 +10,9 @@ from typing import Any, Self
 from nextwatch.serving import cursor as cursors
 from nextwatch.serving import scorer
 from nextwatch.serving.answers import Health, Recommendation
+from nextwatch.serving.attempt import Attempt
 from nextwatch.serving.bayes.learning import Learning
-from nextwatch.serving.deadline import Attempt, Deadline
+from nextwatch.serving.deadline import Deadline
 from nextwatch.serving.entering import Entering
 from nextwatch.serving.feature_log.writer import FeatureLog
 from nextwatch.serving.request import Request
@@ -39,19 +40,22 @@ class Recommender:
         *,
         degrade: bool = False,
         learn: bool = True,
+        preview: bool = False,
     ) -> None:
         """`settings` are laid over the workspace's `[serve]` section.
 
         degrade: Behave as a server does. Answer within the deadline without whatever fails or is slow, and
             never wait for the feature log. Otherwise a call waits for every part, and fails if one does.
         learn: Where `bayes.updates` is on, update the posterior in a thread, unless another process is doing so.
+        preview: Nobody is shown the answers. They are the live model's and are audited, but no user enters an
+            experiment by them, and training does not take them for served pages.
         """
         workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-        self.settings = options = ServeSettings.parse(workspace.settings("serve", settings), "serve.")
+        self.settings = options = ServeSettings.of(workspace, settings)
         self._state = ServingState(FeatureStore(workspace), options, is_server=degrade)
         self._log = FeatureLog(workspace, options.log_days, waits=not degrade)
         self._deadline = Deadline() if degrade else None
-        self._entering = Entering(workspace)
+        self._entering, self._is_preview = Entering(workspace), preview
         self._learning = Learning(workspace, options)
         if learn:
             self._learning.start()
@@ -80,8 +84,8 @@ class Recommender:
         has_own: The caller will serve the user from its own recommender if the answer has `use_own`.
         """
         language = None if language is None else spelled("language", str(language))
-        page = self._page(k, filters, cursor, has_own)
-        return self._answer(Request(as_id("user_id", user_id), k, explain, context, language=language, **page))
+        user, page = as_id("user_id", user_id), _page(k, filters, cursor)
+        return self._answer(Request(user, k, explain, context, language=language, **page), has_own)
 
     def related(
         self,
@@ -98,8 +102,8 @@ class Recommender:
     ) -> Recommendation:
         """Videos like this one: the most alike first or, for a user, the best of those by the ranker."""
         user = None if user_id is None else as_id("user_id", user_id)
-        page = self._page(k, filters, cursor, has_own)
-        return self._answer(Request(user, k, explain, context, seed=as_id("video_id", video_id), **page))
+        seed, page = as_id("video_id", video_id), _page(k, filters, cursor)
+        return self._answer(Request(user, k, explain, context, seed=seed, **page), has_own)
 
     def rank(
         self,
@@ -116,7 +120,7 @@ class Recommender:
             raise NextwatchError(f"A request can rank at most {MAX_CANDIDATES:,} videos. Use `score` for more.")
         videos = Texts.of(list(dict.fromkeys(as_id("video_id", video) for video in video_ids)))
         user = as_id("user_id", user_id)
-        return self._answer(Request(user, len(videos), explain, context, given=videos, has_own=has_own))
+        return self._answer(Request(user, len(videos), explain, context, given=videos), has_own)
 
     def look(self, user_id: str, k: int, context: Mapping[str, Any]) -> scorer.Answer:
         """What `recommend` would explain now, and every candidate's features. Nothing is logged or counted.
@@ -125,7 +129,7 @@ class Recommender:
         """
         lineup = self._state.lineup
         if (route := lineup.route(user_id, has_own=True)).model is None:
-            route = route._replace(model=lineup.route(None, has_own=False).model)
+            route = route._replace(model=lineup.live().model)
         return scorer.answer(self._state, Request(user_id, k, True, context), route, Attempt())
 
     def refresh(self) -> None:
@@ -145,7 +149,8 @@ class Recommender:
 
     def health(self) -> Health:
         log, lineup = self._log, self._state.lineup
-        return Health(lineup.live_id, lineup.error, log.written, dict(log.dropped), log.buffered)
+        learned_at = self._state.posteriors.stalest()
+        return Health(lineup.live_id, lineup.error, log.written, dict(log.dropped), log.buffered, learned_at)
 
     def __enter__(self) -> Self:
         return self
@@ -153,18 +158,14 @@ class Recommender:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    def _page(self, k: int, filters: Filters | None, cursor: str | None, has_own: bool) -> dict[str, Any]:
-        if not 1 <= k <= MAX_K:
-            raise NextwatchError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
-        return {"seen": cursors.parse(cursor), "filters": filters, "has_own": has_own}
-
     def _must_be_open(self) -> None:
         if not self.close.alive:
             raise RuntimeError("The recommender is closed.")
 
-    def _answer(self, request: Request) -> Recommendation:
+    def _answer(self, request: Request, has_own: bool) -> Recommendation:
         self._must_be_open()
-        route = self._state.lineup.route(request.user, request.has_own)
+        lineup = self._state.lineup
+        route = lineup.live() if self._is_preview else lineup.route(request.user, has_own)
         if route.experiment and route.arm and request.user:
             # Before any scoring, so that an arm which fails or is slow counts the same users as one which is not.
             self._entering.note(route.experiment, request.user, route.arm)
@@ -173,8 +174,14 @@ class Recommender:
         work = partial(scorer.answer, self._state, request, route)
         seconds = route.settings.deadline_ms / 1000 * max(request.k / MAX_K, 1)
         answer, logged = self._deadline.run(work, seconds) if self._deadline else work(Attempt())
-        self._log.add(logged)
+        self._log.add(logged._replace(is_preview=True) if self._is_preview else logged)
         return answer
+
+
+def _page(k: int, filters: Filters | None, cursor: str | None) -> dict[str, Any]:
+    if not 1 <= k <= MAX_K:
+        raise NextwatchError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
+    return {"seen": cursors.parse(cursor), "filters": filters}
 
 
 def _close(

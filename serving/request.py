@@ -20,6 +20,4 @@ class Request:
     given: Texts | None = None
     language: str | None = None
     filters: Mapping[str, Any] | None = None
-    # Whether the caller can serve the user from a recommender of its own.
-    has_own: bool = False
     seen: cursor.Seen = field(default_factory=lambda: cursor.parse(None))

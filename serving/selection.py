@@ -5,14 +5,12 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.serving.retrieval.inventory import Inventory, Vectors
+from nextwatch.serving.arrays import Floats, Places, Vectors
+from nextwatch.serving.retrieval.inventory import Inventory
 from nextwatch.serving.settings import SelectionSettings
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Rows
 from nextwatch.store.features.vocabulary import Texts
-
-Places = NDArray[np.intp]
-Floats = NDArray[np.float64]
 
 # Diversity orders this many videos for each one asked for, which leaves some for the cap to turn to.
 _SPARE = 3

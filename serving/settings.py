@@ -7,7 +7,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from nextwatch.serving.bayes.settings import BayesSettings
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.settings import Settings, overlaid
+from nextwatch.store.workspace import Workspace
 
 MAX_K = 1000
 MAX_CANDIDATES = 10_000
@@ -44,6 +46,11 @@ class SourceFeatures(Settings):
     # Counts by video. Each breaks the ties of the one before.
     trending: tuple[str, ...] = ("video_watches_1d", "video_watches_30d", "video_watches")
 
+    def check(self, definitions: Definitions) -> None:
+        for key in self.model_fields_set:
+            for feature in self.trending if key == "trending" else [getattr(self, key)]:
+                definitions.resolve(feature)
+
 
 class ServeSettings(Settings):
     # How many videos retrieval hands to the ranker: for the home feed, and for videos like a given one.
@@ -59,6 +66,10 @@ class ServeSettings(Settings):
     log_days: PositiveInt = 30
     # The HTTP server's own settings.
     http: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, workspace: Workspace, overrides: Mapping[str, Any] | None = None) -> Self:
+        return cls.parse(workspace.settings("serve", overrides), "serve.")
 
     def for_arm(self, overrides: Mapping[str, Any]) -> Self:
         for key in overrides:

@@ -2,14 +2,15 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
+from nextwatch.serving.background import Background
 from nextwatch.serving.bayes.shelf import Shelf
 from nextwatch.serving.lineup import Lineup
+from nextwatch.serving.live import blank_memo
 from nextwatch.serving.loaded import LoadedModel
 from nextwatch.serving.retrieval.trending import Trending
 from nextwatch.serving.settings import ServeSettings
@@ -18,7 +19,7 @@ from nextwatch.store.catalogue import Catalogue
 from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.feature_store import FeatureStore, request_time
 from nextwatch.store.features.columns import REQUEST_TIME
-from nextwatch.store.features.vocabulary import Texts, Vocabulary
+from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.online.memo import Memo
 from nextwatch.store.online.snapshot import Snapshot
@@ -37,23 +38,20 @@ class ServingState:
         self.store, self.settings = store, settings
         self._is_server = is_server
         definitions, bundle = store.definitions(), store.models.load()
-        chosen = settings.features
-        for name in chosen.model_fields_set:
-            for feature in np.atleast_1d(getattr(chosen, name)).tolist():
-                definitions.resolve(feature)
+        settings.features.check(definitions)
         settings.bayes.check(definitions)
         self.posteriors = Shelf(store.workspace)
-        self.memo = Memo("", 0, definitions, Vocabulary())
+        self.memo = blank_memo(definitions)
         with suppress(Unavailable):
             self._refresh_memo()
         self.catalogue = Catalogue(store.workspace.log)
         self.catalogue.follow(store.workspace.log.head())
-        self._trending = Trending(store, self.catalogue, chosen.trending)
+        self._trending = Trending(store, self.catalogue, settings.features.trending)
         self.trending = self._trending.chart
         self.lineup = Lineup(store, settings, self._admit(bundle), lambda model: self._admit(store.models.load(model)))
         self._warmed: tuple[Memo, set[str]] | None = None
-        self._failing: set[str] = set()
-        self._refreshing, self._stopped = threading.Lock(), threading.Event()
+        self._refreshing = threading.Lock()
+        self._thread = Background("refresh", self._keep_current)
         if is_server:
             self.catalogue.ids.to_arrow()
             if "times_disliked" not in definitions.view_of:
@@ -65,57 +63,55 @@ class ServingState:
                 raise NextwatchError(self.lineup.error)
             self._refresh_posteriors()
             self._refresh_features()
-        self._thread = threading.Thread(target=self._keep_current, name="refresh", daemon=True)
         self._thread.start()
 
     def refresh(self) -> None:
         """A step that fails is tried again next time, and does not keep the others from running."""
+        steps = {
+            "model": self.lineup.refresh,
+            "posterior": self._refresh_posteriors,
+            "catalogue": self._refresh_catalogue,
+            "trending videos": self._refresh_features,
+        }
         with self._refreshing:
-            self._try("model", self.lineup.refresh)
-            self._try("posterior", self._refresh_posteriors)
-            self._try("catalogue", self._refresh_catalogue)
-            self._try("trending videos", self._refresh_features)
+            for what, step in steps.items():
+                with self._thread.trying(f"refresh the {what}"):
+                    step()
 
     def close(self) -> None:
-        self._stopped.set()
-        if self._thread is not threading.current_thread():
-            self._thread.join()
+        self._thread.stop()
 
     def _keep_current(self) -> None:
         if self._is_server:
             pacing.put_in_background()
-        while not self._stopped.wait(_REFRESH_SECONDS):
+        while self._thread.rest(_REFRESH_SECONDS):
             self.refresh()
-
-    def _try(self, what: str, step: Callable[[], None]) -> None:
-        try:
-            step()
-            self._failing.discard(what)
-        except Exception as error:
-            if what not in self._failing:
-                logger.warning("Could not refresh the %s: %s", what, error)
-            self._failing.add(what)
 
     def _admit(self, bundle: Bundle) -> LoadedModel:
         """A model that is ready for requests, if it passes its trial."""
         definitions, memo = self.store.definitions(), self.memo
+        if memo.definitions is not definitions:
+            memo = blank_memo(definitions)
         model = LoadedModel(self.store, bundle, self.catalogue, definitions, self.settings.features)
-        model.warm(memo if memo.definitions is definitions else Memo("", 0, definitions, Vocabulary()))
-        if not model.gave_numbers:
-            raise NextwatchError(f"The model {model.id} gives scores that are not numbers. Train again.")
+        model.check(memo)
+        model.warm(memo)
         with suppress(Unavailable):
             self._place_newcomers(model)
         return model
 
     def _place_newcomers(self, model: LoadedModel) -> None:
         self.store.online.read(partial(model.inventory.newcomers.follow, model.live))
+        model.inventory.newcomers.regroup()
 
     def _refresh_memo(self) -> None:
         self.memo = self.store.online.read(lambda snapshot: snapshot.memo)
 
     def _refresh_posteriors(self) -> None:
-        routes = (route for route in self.lineup.routes if route.settings.bayes.updates)
-        self.posteriors.refresh((route.model.id, route.settings.bayes) for route in routes if route.model)
+        self.posteriors.refresh(
+            (model.id, settings.bayes)
+            for model, settings, *_ in self.lineup.routes
+            if settings.bayes.updates and model and model.live.bundle.ranker
+        )
 
     def _refresh_catalogue(self) -> None:
         self.catalogue.follow(self.store.workspace.log.head())
@@ -125,15 +121,19 @@ class ServingState:
     def _refresh_features(self) -> None:
         self._refresh_memo()
         self._trending.refresh()
-        memo, models = self.memo, self.lineup.models
-        for model in models:
+        for model in self.lineup.models:
             self._place_newcomers(model)
-            if self._is_server and model.warmed_on is not memo:
-                model.warm(memo)
+        if self._is_server:
+            self._warm(self.memo, self.lineup.models)
+
+    def _warm(self, memo: Memo, models: list[LoadedModel]) -> None:
+        """Once for each memo, read the features of every video into it."""
+        for model in models:
+            model.warm(memo)
         views = {view.name for model in models for view in model.live.video_plan.stored_views}
-        if self._is_server and (memo, views) != self._warmed:
+        if (memo, views) != self._warmed:
             for start in range(0, len(memo.vocabulary), _WARMING_CHUNK):
-                if not self._stopped.is_set():
+                if self._thread.rest(0):
                     self.store.online.read(partial(_read_ahead, views, start))
             self._warmed = memo, views
 

@@ -28,6 +28,7 @@ DEFAULTS, DROPPED = "-defaults.parquet", ".dropped"
 FEATURE = "feature."
 
 _TIME = f"request.{REQUEST_TIME}"
+_PREVIEW = "is_preview"
 # Each column of a request: its name in the files, and its type. It is null where a file lacks it.
 _REQUEST = {
     "request_id": ("request_id", pa.string()),
@@ -124,10 +125,12 @@ def scan(db: duck.Connection, workspace: Workspace, start: int, stop: int, conte
     """A temporary table of the returned videos, named as events are; None if there are none.
 
     It has `request_id`, `user_id`, `video_id`, `timestamp`, `position`, `policy` (the model's id), `arm`, and the
-    `context` columns as text.
+    `context` columns as text. Previews, which nobody was shown, are left out.
     """
     table = None
-    for batch in item_batches(workspace, start, stop, more=[f"request.{name}" for name in context]):
+    for batch in item_batches(workspace, start, stop, more=[_PREVIEW, *(f"request.{name}" for name in context)]):
+        if _PREVIEW in batch.column_names and not len(batch := batch.filter(~pc.field(_PREVIEW))):
+            continue
         given = {name: duck.name(f"request.{name}") for name in context if f"request.{name}" in batch.column_names}
         selected = ["request_id, user_id, video_id, timestamp::TIMESTAMP AS timestamp, position, model AS policy, arm"]
         selected += [f"{given.get(name, 'NULL')}::VARCHAR AS {duck.name(name)}" for name in context]

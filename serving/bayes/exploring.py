@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextwatch.serving.selection import Places, capped
+from nextwatch.serving.arrays import Places
+from nextwatch.serving.selection import capped
 
 # Threads can share it.
 RANDOM = np.random.default_rng()

@@ -50,21 +50,19 @@ class Feedback:
         self._half_life, self._most = settings.half_life_hours * clock.HOUR, settings.max_impressions
         self._events: pa.Table | None = None
 
-    def read(self, position: int, now: int, *, in_seconds: bool, delays: bool = False) -> pa.Table:
+    def read(self, position: int, now: int, *, in_seconds: bool) -> pa.Table:
         """A row an impression, by `key`, from the log up to a position that is no earlier than the last call's.
 
         It has `user_id`, `video_id`, `request_id`, `position` and the context; hashes of the `user` and the `pair`;
         when it `began`, how long it has `waited` for outcomes, and whether it `is_final`; the `amount` that it has
-        earned, in seconds or clicks, and whether it `counts`, as a repeat may not.
-
-        delays: Also find the mean `delay` of each amount.
+        earned, in seconds or clicks, with its mean `delay`; and whether it `counts`, as a repeat may not.
         """
         with duck.connect(one_thread=True) as db:
             past = History(db, self._log, position)
             self._events, self.position = duck.table(db, self._kept(past, now)), position
             db.register("kept", self._events)
             db.execute("CREATE TEMP TABLE recent AS SELECT * REPLACE (_identity::UUID AS _identity) FROM kept")
-            return duck.table(db, self._labelled(past.events("recent"), in_seconds, delays))
+            return duck.table(db, self._labelled(past.events("recent"), in_seconds))
 
     def _kept(self, past: History, now: int) -> str:
         """Past the limit it samples pairs of user and video, so that impressions keep their outcomes.
@@ -89,11 +87,10 @@ class Feedback:
             FROM shown UNION ALL FROM events WHERE event <> 'impression'
                 AND _priority >= (SELECT if(count(*) = {self._most}, min(_priority), 0) FROM shown)"""
 
-    def _labelled(self, events: str, in_seconds: bool, delays: bool) -> str:
+    def _labelled(self, events: str, in_seconds: bool) -> str:
         earned = f"sum({_SECONDS}) FILTER (_superseded = {NEVER}) AS earned, bool_or(event = 'watch') AS has_watch"
         amount = "if(has_watch, earned, 0)" if in_seconds else "coalesce(clicked, has_watch IS NOT NULL)::DOUBLE"
         heard = "sum(gain * ready) / sum(gain)" if in_seconds else "min(ready)"
-        outcomes = f"{heard} AS heard FROM {_TIMED}" if delays else "NULL::DOUBLE AS heard FROM outcomes"
         context, needed = "", ["amount"]
         for name, dtype in self._context.items():
             context += f"{history.value('events', name, dtype)} AS {duck.name(CONTEXT + name)}, "
@@ -106,5 +103,6 @@ class Feedback:
                        _began AS began, (SELECT epoch_us(max(received_at)) FROM recent) - _began AS waited,
                        _outcome_at IS NOT NULL AS is_final, {amount} AS amount, heard - _began AS delay,
                        row_number() OVER (PARTITION BY user_id, video_id ORDER BY _began, _tie) <= {PER_PAIR} AS counts
-                FROM shown LEFT JOIN (SELECT _row, {earned}, {outcomes} GROUP BY _row) ON _row = _identity)
+                FROM shown LEFT JOIN (SELECT _row, {earned}, {heard} AS heard FROM {_TIMED} GROUP BY _row)
+                    ON _row = _identity)
             WHERE {" AND ".join(f"{name} IS NOT NULL" for name in needed)} ORDER BY key"""

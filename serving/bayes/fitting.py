@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nextwatch.serving.arrays import Floats
 from nextwatch.serving.bayes.posterior import Posterior
 from nextwatch.serving.bayes.regressors import HIDDEN, LOG_EXPECTED, ONE, Hashes, Regressors, find
-from nextwatch.serving.bayes.solver import EPOCH_ENDS, EPOCHS, Floats, solve
+from nextwatch.serving.bayes.solver import EPOCH_ENDS, EPOCHS, solve
 
 # Prior standard deviations: of the level, of the slope on the ranker's logarithm, of a user, and of a position.
 _LEVEL, _SLOPE, _USER, _POSITION = 0.3, 0.15, 0.4, 0.3

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from nextwatch.serving.arrays import Floats
 from nextwatch.serving.bayes import regressors, shelf
 from nextwatch.serving.bayes.feedback import CONTEXT, Feedback
 from nextwatch.serving.bayes.fitting import Evidence, Fitter
-from nextwatch.serving.bayes.habits import Floats, Habits
+from nextwatch.serving.bayes.habits import Habits
 from nextwatch.serving.bayes.posterior import PRIOR, Belief, Posterior
 from nextwatch.serving.bayes.regressors import LOG_EXPECTED, Hashes, Regressors, find
 from nextwatch.serving.bayes.served_lately import ServedLately
@@ -31,6 +32,8 @@ _IDLE = clock.MINUTE
 # A request reaches the feature log within this time. Joins take at most this share of the learner's time.
 _LOGGING, _JOINING_SHARE = 10 * clock.SECOND, 0.1
 _LATEST_ROWS = 2000
+# A younger impression has had time for the short delays only, and would make all seem short.
+_SETTLED = 3 * clock.HOUR
 
 
 class _Scored(NamedTuple):
@@ -100,12 +103,12 @@ class Learner:
         with duck.connect(one_thread=True) as db:
             events = self._store.workspace.log.scan(db, "events", position)
             (end,) = duck.row(db, f"SELECT epoch_us(max(timestamp)) FROM {events} WHERE event = 'impression'")
-        shown = self._new_feedback().read(position, end or self._manifest.until, in_seconds=in_seconds, delays=True)
+        shown = self._new_feedback().read(position, end or self._manifest.until, in_seconds=in_seconds)
         taken = shown.filter(shown["amount"].to_numpy() > 0)
         names = [name for name in self._live.plan.features if name == self._settings.duration]
         features = self._join(self._store.plan(self._live.definitions, names), taken, position) if len(taken) else {}
-        amounts, delays = (np.nan_to_num(taken[name].to_numpy().astype(float)) for name in ("amount", "delay"))
-        return Habits(self._lengths(features, len(taken)), amounts, delays, in_seconds=in_seconds)
+        lengths = self._lengths(features, len(taken))
+        return Habits(lengths, taken["amount"].to_numpy().astype(float), _delays(taken), in_seconds=in_seconds)
 
     def _score_new(self, shown: pa.Table, now: int, thorough: bool) -> _Scored | None:
         """Features come from the feature log where it has them, and else from the offline join."""
@@ -160,10 +163,12 @@ class Learner:
         names = "amount", "began", "waited", "is_final", "user", "pair", "position"
         amounts, began, waited, is_final, users, pairs, positions = (shown[name].to_numpy() for name in names)
         weights = shown["counts"].to_numpy() / self._habits.units(scored.lengths)
-        expected = np.exp(scored.regressors.dense[:, LOG_EXPECTED])
-        due = expected * np.where(is_final, 1, self._habits.arrived(scored.lengths, waited, amounts))
         counts, pair = amounts * weights, np.unique(pairs, return_inverse=True)[1]
         counts *= MOST_UNITS / np.bincount(pair, counts).clip(MOST_UNITS)[pair]
+        settled = (waited > _SETTLED) & (counts > 0) & ~is_final
+        habits = self._habits.lately(scored.lengths[settled], counts[settled], _delays(shown)[settled])
+        expected = np.exp(scored.regressors.dense[:, LOG_EXPECTED])
+        due = expected * np.where(is_final, 1, habits.arrived(scored.lengths, waited, amounts))
         ages = (now - began) / (self._settings.half_life_hours * clock.HOUR)
         evidence = Evidence(
             scored.regressors, counts, due * weights, ages, users, positions, began >= self._manifest.until
@@ -184,6 +189,10 @@ class Learner:
             float(np.sqrt(belief.variances()).mean()),
             *movers(posterior, latest, self._names),
         )
+
+
+def _delays(shown: pa.Table) -> Floats:
+    return np.nan_to_num(shown["delay"].to_numpy().astype(float))
 
 
 def _take(scored: _Scored, rows: NDArray[np.bool_]) -> _Scored:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from nextwatch.serving.background import Background
 from nextwatch.serving.bayes import shelf
 from nextwatch.serving.bayes.settings import BayesSettings
 from nextwatch.serving.settings import ServeSettings
@@ -43,8 +44,8 @@ class Learning:
         self._retry_at: dict[str, float] = {}
         # A process that has never learned one may lack the settings by which another's are wanted.
         self._has_learned = False
-        self._working, self._stopped = threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._keep_learning, name="learning", daemon=True)
+        self._working = threading.Lock()
+        self._thread = Background("learning", self._keep_learning)
 
     def start(self) -> None:
         self._thread.start()
@@ -58,25 +59,17 @@ class Learning:
         return len(wanted)
 
     def close(self) -> None:
-        self._stopped.set()
-        if self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join()
+        self._thread.stop()
         self._keep_only(set())
 
     def _keep_learning(self) -> None:
         pacing.put_in_background()
-        rest, is_failing = _REST_SECONDS, False
-        while not self._stopped.wait(rest):
+        rest = _REST_SECONDS
+        while self._thread.rest(rest):
             began = time.monotonic()
-            try:
-                with self._working:
-                    for name, (model, settings) in self._wanted().items():
-                        self._try(name, model, settings)
-                is_failing = False
-            except Exception as error:
-                if not is_failing:
-                    logger.warning("Could not tell which posteriors to learn: %s", error)
-                is_failing = True
+            with self._working, self._thread.trying("tell which posteriors to learn"):
+                for name, (model, settings) in self._wanted().items():
+                    self._try(name, model, settings)
             rest = min(max(2 * (time.monotonic() - began), _REST_SECONDS), _LONGEST_REST_SECONDS)
 
     def _try(self, name: str, model: str, settings: BayesSettings) -> None:
@@ -133,7 +126,7 @@ class Learning:
 
 def rebuild(workspace: Workspace) -> int:
     """Delete every posterior, and make those that the workspace's settings use. Returns how many those are."""
-    learning = Learning(workspace, ServeSettings.parse(workspace.settings("serve"), "serve."))
+    learning = Learning(workspace, ServeSettings.of(workspace))
     for path in shelf.folder(workspace).glob("*.npz"):
         path.unlink(missing_ok=True)
     return learning.catch_up()

@@ -39,7 +39,7 @@ class Belief:
     """About some videos. `lifts` are the logarithms of what multiplies the ranker's predictions to give their means."""
 
     def __init__(self, posterior: Posterior, regressors: Regressors) -> None:
-        self._posterior, self._regressors = posterior, regressors
+        self.posterior, self._regressors = posterior, regressors
         self._places = find(posterior.terms, regressors.terms)
         # In a Poisson regression the mode of the logarithm is close to the logarithm of the mean.
         lifts = self._dense(posterior.head) + self._wide(posterior.means.take(self._places))
@@ -47,11 +47,11 @@ class Belief:
 
     def variances(self) -> Floats:
         """Of the lifts, from their terms."""
-        return self._wide(self._regressors.loadings * self._posterior.variances.take(self._places))
+        return self._wide(self._regressors.loadings * self.posterior.variances.take(self._places))
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """The lifts under one draw of the weights. Videos that share a term share its draw."""
-        posterior = self._posterior
+        posterior = self.posterior
         # Multiplying by a random odd number and keeping the top bits is a universal hash.
         buckets = (self._regressors.terms * (rng.integers(2**64, dtype=np.uint64) | 1)) >> (64 - _NOISE_BITS)
         noise = rng.standard_normal(2**_NOISE_BITS, np.float32).take(buckets.view(np.intp))

@@ -8,13 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nextwatch.serving.live import LiveModel
+from nextwatch.serving.live import LiveModel, blank_memo
 from nextwatch.store import clock, served
-from nextwatch.store.feature_store import request_time
 from nextwatch.store.features import columns
 from nextwatch.store.features.columns import Columns
-from nextwatch.store.features.vocabulary import Texts, Vocabulary
-from nextwatch.store.online.memo import Memo
+from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.workspace import Workspace
 
 _MOST_FILES, _REACH = 5000, 12 * clock.HOUR
@@ -27,8 +25,8 @@ class ServedLately:
         self._workspace, self._live = workspace, live
         self._requests: dict[Path, pa.Array] = {}
         # The log drops a list's padding, and a model needs it.
-        nobody = live.any_context() | request_time(None) | dict.fromkeys(("user_id", "video_id"), Texts.of([None]))
-        example = live.plan.run(nobody, Memo("", 0, live.definitions, Vocabulary()), live.bundle.fit)
+        nobody = live.any_request() | {"video_id": Texts.of([None])}
+        example = live.plan.run(nobody, blank_memo(live.definitions), live.bundle.fit)
         self._kinds = {name: (live.definitions.dtype(name), column.shape[-1]) for name, column in example.items()}
 
     def features(self, shown: pa.Table, now: int) -> Iterator[tuple[NDArray[np.intp], Columns]]:

@@ -6,10 +6,11 @@ from typing import Annotated
 from pydantic import Field, PositiveInt, field_validator
 
 from nextwatch.store.errors import NextwatchError
-from nextwatch.store.features.definitions import Definitions, digest
+from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.inputs import CANDIDATE
 from nextwatch.store.settings import Settings
+from nextwatch.store.specs import digest
 
 # The prior's standard deviation of a correction to the logarithm of the ranker's prediction.
 Spread = Annotated[float, Field(ge=0, le=2)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -46,41 +47,53 @@ def summaries(workspace: Workspace) -> list[Summary]:
     return sorted(found, key=lambda summary: -summary.updated_at)
 
 
+class _Copy(NamedTuple):
+    # What tells the file from its next version. None where there is no file.
+    stamp: object
+    posterior: Posterior
+    # One that has never been read counts from when it was first wanted.
+    updated_at: int
+
+
 class Shelf:
     """A process's copies. One thread at a time refreshes them, while any number read."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        # By name: what tells the file from its next version, the posterior, and when it runs out.
-        self._held: dict[str, tuple[object, Posterior, float]] = {}
+        self._copies: dict[str, _Copy] = {}
 
     def get(self, model: str, settings: BayesSettings) -> Posterior:
         """The prior if there is none, or if nothing has kept it up for a half-life."""
-        held = self._held.get(settings.name(model)) if settings.updates else None
-        return held[1] if held and clock.now() < held[2] else PRIOR
+        copy = self._copies.get(settings.name(model)) if settings.updates else None
+        if copy and clock.now() < copy.updated_at + settings.half_life_hours * clock.HOUR:
+            return copy.posterior
+        return PRIOR
+
+    def stalest(self) -> int | None:
+        """The earliest time at which one of those that are wanted was last updated."""
+        return min((copy.updated_at for copy in self._copies.values()), default=None)
 
     def refresh(self, wanted: Iterable[tuple[str, BayesSettings]]) -> None:
-        held = {}
-        for model, settings in wanted:
-            with suppress(FileNotFoundError):
-                held[settings.name(model)] = self._read(model, settings)
-        self._held = held
+        self._copies = {settings.name(model): self._read(model, settings) for model, settings in wanted}
 
-    def _read(self, model: str, settings: BayesSettings) -> tuple[object, Posterior, float]:
-        # Opening it, unlike asking for its time, makes a network file system look afresh.
-        with (path := path_of(self._workspace, model, settings)).open("rb") as file:
-            status, before = os.fstat(file.fileno()), self._held.get(settings.name(model))
-            stamp = status.st_ino, status.st_mtime_ns, status.st_size
-            if before and before[0] == stamp:
-                return before
-            try:
+    def _read(self, model: str, settings: BayesSettings) -> _Copy:
+        path, before = path_of(self._workspace, model, settings), self._copies.get(settings.name(model))
+        try:
+            # Opening it, unlike asking for its time, makes a network file system look afresh.
+            with path.open("rb") as file:
+                status = os.fstat(file.fileno())
+                stamp = status.st_ino, status.st_mtime_ns, status.st_size
+                if before and before.stamp == stamp:
+                    return before
                 arrays = np.load(file)
                 summary = _summary(arrays["summary"].tobytes())
                 posterior = Posterior(summary.version, *(arrays[name] for name in _ARRAYS))
-            except _DAMAGED as error:
-                logger.warning("%s is damaged (%s), and is not used until it is made again", path, error)
-                return stamp, PRIOR, 0
-        return stamp, posterior, summary.updated_at + settings.half_life_hours * clock.HOUR
+        except FileNotFoundError:
+            return _Copy(None, PRIOR, before.updated_at if before else clock.now())
+        except _DAMAGED as error:
+            logger.warning("%s is damaged (%s), and is not used until it is made again", path, error)
+            return _Copy(stamp, PRIOR, before.updated_at if before else clock.now())
+        return _Copy(stamp, posterior, summary.updated_at)
 
 
 def _summary(text: bytes) -> Summary:

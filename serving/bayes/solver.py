@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-Floats = NDArray[np.float64]
+from nextwatch.serving.arrays import Floats
 
 # The age at which each epoch ends, in half-lives. The first is the present.
 EPOCH_ENDS = 2.0 ** np.arange(-5, 2)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nextwatch.serving.arrays import Floats
 from nextwatch.serving.console import reasons
 from nextwatch.serving.feature_log.layout import LoggedRequest
 from nextwatch.serving.recommender import Recommender
@@ -55,7 +56,7 @@ def _reasons(request: LoggedRequest) -> dict[str, Any]:
     varying = [name for name in live.plan.features if len(request.features[name]) > 1]
     groups = reasons.groups_of(definitions, varying)
 
-    def score(mixed: Columns) -> reasons.Floats:
+    def score(mixed: Columns) -> Floats:
         candidates = mixed[CANDIDATE]
         assert isinstance(candidates, Texts)
         return live.predict(mixed, user, candidates).score

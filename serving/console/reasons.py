@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nextwatch.serving.arrays import Floats
 from nextwatch.store import pacing
 from nextwatch.store.features.columns import REQUEST_TIME, Columns
 from nextwatch.store.features.definitions import Definitions, DistributionView, StoredView, TransformView
 from nextwatch.store.tables import ID_COLUMN
-
-Floats = NDArray[np.float64]
 
 # How many candidates a video is compared with. Each is turned into it a group at a time, in one order and its reverse.
 REFERENCES = 32

@@ -8,7 +8,7 @@ from nextwatch.serving.feature_log.audit import last_report, last_report_at
 from nextwatch.store import checked
 from nextwatch.store.metadata import commits
 from nextwatch.store.models.registry import ModelRegistry
-from nextwatch.store.tables import COLUMNS
+from nextwatch.store.tables import COLUMNS, Table
 from nextwatch.store.workspace import Workspace
 
 _LAST_WRITE = (
@@ -19,13 +19,18 @@ _LAST_WRITE = (
 )
 
 
+def written_at(workspace: Workspace, table: Table) -> int | None:
+    """When rows were last committed to the table."""
+    with workspace.database.connect() as connection:
+        at: int | None = connection.scalar(_LAST_WRITE, {"table": table})
+    return at
+
+
 def status(workspace: Workspace) -> dict[str, Any]:
     models, check = ModelRegistry(workspace), checked.last(workspace)
     live = models.manifest(model) if (model := models.live_id()) else None
-    with workspace.database.connect() as connection:
-        written = {table: connection.scalar(_LAST_WRITE, {"table": table}) for table in COLUMNS}
     return {
-        "written_at": written,
+        "written_at": {table: written_at(workspace, table) for table in COLUMNS},
         "live": live and {"id": live.id, "created_at": live.created_at, "ranker": live.ranker and live.ranker.name},
         "audit": last_report(workspace),
         "audit_at": last_report_at(workspace),

@@ -25,7 +25,9 @@ from nextwatch.store.features.vocabulary import Texts
 class LoggedRequest(NamedTuple):
     id: str
     model: LiveModel
+    # The snapshot: a position in the event log, and a time.
     position: int
+    at: int
     rows: Columns
     videos: Texts
     features: Columns
@@ -39,6 +41,8 @@ class LoggedRequest(NamedTuple):
     # The posterior's version, if one was used, and the positions on the page, from 1, that a draw from it filled.
     posterior: str | None
     explored: list[int]
+    # Nobody is shown the answer, so it is audited and never trained on.
+    is_preview: bool = False
 
 
 def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
@@ -63,6 +67,7 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
         "arm": pa.array([request.arm for request in requests], pa.string()),
         "posterior": pa.array([request.posterior for request in requests], pa.string()),
         "explored": pa.array([request.explored for request in requests], pa.list_(pa.int32())),
+        "is_preview": pa.array([request.is_preview for request in requests]),
         "degraded": pa.array([request.degraded for request in requests], pa.list_(pa.string())),
         "video_ids": _lists(videos[in_order], _starts(candidates)),
         "scores": _lists(np.concatenate([request.scores for request in requests])[shown], shown_starts),

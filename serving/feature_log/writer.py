@@ -11,12 +11,11 @@ from queue import Empty, Full, Queue
 from time import monotonic
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nextwatch.serving import erasing
-from nextwatch.serving.deadline import ONLINE_STORE
+from nextwatch.serving.attempt import ONLINE_STORE
 from nextwatch.serving.feature_log.layout import LoggedRequest, to_table
 from nextwatch.store import clock, files, locks, metadata
 from nextwatch.store.errors import Unavailable
@@ -56,7 +55,7 @@ class FeatureLog:
 
     def add(self, request: LoggedRequest) -> None:
         if self._waits:
-            self._note_first_request(_time(request))
+            self._note_first_request(request.at)
         with self._counting:
             self._added += 1
         try:
@@ -168,8 +167,4 @@ def _delete_before(workspace: Workspace, day: str) -> None:
 
 def _kind(request: LoggedRequest) -> tuple[Any, ...]:
     """Requests of one kind can share a file."""
-    return request.model, tuple(request.rows), _time(request) // clock.DAY, ONLINE_STORE in request.degraded
-
-
-def _time(request: LoggedRequest) -> int:
-    return int(np.asarray(request.rows[REQUEST_TIME]).view(np.int64)[0])
+    return request.model, tuple(request.rows), request.at // clock.DAY, ONLINE_STORE in request.degraded

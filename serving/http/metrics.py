@@ -82,9 +82,8 @@ class Metrics:
             self._buffered.set(health.buffered)
             self._outdated.set(bool(health.model and health.model_error))
 
-    def render(self, state: State, audit: AuditReport | None, learned_at: int | None) -> bytes:
-        posterior = _gauge("posterior_age_seconds", "Since a posterior was last updated", _age(learned_at))
-        metrics = [*self._collect(), *_of_workspace(state, audit), *posterior]
+    def render(self, state: State, audit: AuditReport | None) -> bytes:
+        metrics = [*self._collect(), *_of_workspace(state, audit)]
         return generate_latest(SimpleNamespace(collect=lambda: metrics))
 
     def totals(self) -> dict[str, list[dict[str, str | float]]]:
@@ -128,6 +127,7 @@ def _of_workspace(state: State, audit: AuditReport | None) -> Iterator[Metric]:
         model = GaugeMetricFamily("nextwatch_model_info", "The model being served", labels=["model"])
         model.add_metric([state.scorer.model], 1)
         yield model
+    yield from _gauge("posterior_age_seconds", "Of the stalest posterior in use", _age(state.scorer.learned_at))
     yield from _gauge("online_position", "The newest commit that the online store has", state.online_position)
     if log := state.log:
         yield from _gauge("log_position", "The newest commit", log.position)

@@ -5,12 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-import sqlalchemy as sa
-
 from nextwatch.serving.answers import Health
+from nextwatch.serving.console.status import written_at
 from nextwatch.serving.http.schemas import Problem, Readiness
 from nextwatch.serving.http.threads import Threads
-from nextwatch.store.metadata import commits
 from nextwatch.store.models.registry import ModelRegistry
 from nextwatch.store.workspace import Workspace
 
@@ -18,13 +16,6 @@ Result = TypeVar("Result")
 
 # Under the second that load balancers commonly allow.
 _SECONDS = 0.75
-
-_LAST_EVENT = (
-    sa.select(commits.c.committed_at)
-    .where(commits.c.table_name == "events", commits.c.rows > 0)
-    .order_by(commits.c.position.desc())
-    .limit(1)
-)
 
 
 @dataclass(frozen=True)
@@ -91,8 +82,7 @@ class Probes:
     def _log_state(self, served: str | None) -> LogState:
         if served != self._served[0]:
             self._served = served, self._models.manifest(served).created_at if served else None
-        with self._workspace.database.connect() as connection:
-            last_event_at = connection.scalar(_LAST_EVENT)
+        last_event_at = written_at(self._workspace, "events")
         return LogState(self._workspace.log.head(), last_event_at, self._models.live_id(), self._served[1])
 
     def _online_position(self) -> int | None:

@@ -18,6 +18,7 @@ from nextwatch.serving.bayes.learning import Learning
 from nextwatch.serving.http import folder
 from nextwatch.serving.http.app import App
 from nextwatch.serving.http.connection import Connection
+from nextwatch.serving.http.supervisor import Pulse
 from nextwatch.serving.http.writer import Writer, submit_to
 from nextwatch.serving.settings import ServeSettings
 from nextwatch.store.workspace import Workspace
@@ -31,6 +32,14 @@ _WRITER_NICENESS = 5
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, app: App, pulse: Pulse) -> None:
+        super().__init__(configured(app))
+        self._pulse = pulse
+
+    async def on_tick(self, counter: int) -> bool:
+        self._pulse.beat()
+        return await super().on_tick(counter)
+
     def handle_exit(self, sig: int = 0, frame: object = None) -> None:
         """Uvicorn's own skips the feature log if it is told twice, as by Ctrl-C and by the supervisor."""
         self.should_exit = True
@@ -41,9 +50,11 @@ class _Server(uvicorn.Server):
         await super().main_loop()
 
 
-def work(root: Path, listener: socket.socket, writer: str, is_public: bool, lifeline: PipeEnd, held: PipeEnd) -> None:
+def work(
+    root: Path, listener: socket.socket, writer: str, is_public: bool, lifeline: PipeEnd, held: PipeEnd, pulse: Pulse
+) -> None:
     """Answer calls until the lifeline is let go. `held` keeps the writer alive for as long as this process is."""
-    server = _Server(configured(App(Workspace(root, engine="local"), partial(submit_to, writer), is_public=is_public)))
+    server = _Server(App(Workspace(root, engine="local"), partial(submit_to, writer), is_public=is_public), pulse)
 
     def stop_when_let_go() -> None:
         wait([lifeline])
@@ -60,7 +71,7 @@ def write(root: Path, listener: socket.socket, lifeline: PipeEnd) -> None:
     writer = Writer(workspace := Workspace(root, engine="local"))
     gc.freeze()
     threading.Thread(target=writer.keep_level, daemon=True).start()
-    learning = Learning(workspace, ServeSettings.parse(workspace.settings("serve"), "serve."))
+    learning = Learning(workspace, ServeSettings.of(workspace))
     learning.start()
     with closing(learning), folder.held(shared := Path(listener.getsockname()).parent):
         while listener in wait([listener, lifeline]):

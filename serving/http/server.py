@@ -13,7 +13,7 @@ from nextwatch.serving.http import folder, logs, processes
 from nextwatch.serving.http.keys import Keys
 from nextwatch.serving.http.metrics import SHARED_FOLDER
 from nextwatch.serving.http.settings import HttpSettings
-from nextwatch.serving.http.supervisor import Lifeline, Supervisor
+from nextwatch.serving.http.supervisor import Lifeline, Pulse, Supervisor
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.workspace import Workspace
 
@@ -43,7 +43,8 @@ def serve(
         work = partial(processes.work, workspace.root, listener, path, is_public, to_workers.end, to_writer.held)
         try:
             for _ in range(workers):
-                supervisor.start("worker", work)
+                pulse = Pulse()
+                supervisor.start("worker", partial(work, pulse), pulse)
             supervisor.start("writer", partial(processes.write, workspace.root, jobs, to_writer.end))
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             logger.info("Listening", extra={"fields": {"url": url, "console": f"{url}/console", "docs": f"{url}/docs"}})

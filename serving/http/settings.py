@@ -35,4 +35,4 @@ class HttpSettings(Settings):
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
         """This checks the scorer's settings too, so that a mistake in either stops the server from starting."""
-        return cls.parse(ServeSettings.parse(workspace.settings("serve"), "serve.").http, "serve.http.")
+        return cls.parse(ServeSettings.of(workspace).http, "serve.http.")

@@ -17,6 +17,7 @@ _SPAWN = multiprocessing.get_context("spawn")
 _TICK_SECONDS = 0.1
 # So that a child that cannot start does not spin.
 _RESTART_SECONDS = 1
+_HUNG_SECONDS = 60
 
 
 class Lifeline:
@@ -26,9 +27,33 @@ class Lifeline:
         self.end, self.held = _SPAWN.Pipe(duplex=False)
 
 
+class Pulse:
+    """How a child shows that it is not hung. It is watched from its first beat.
+
+    Silence is counted in the supervisor's ticks, so a pause of the whole server or machine is nobody's fault.
+    """
+
+    def __init__(self) -> None:
+        # 0 before the first beat.
+        self._ticks = _SPAWN.RawValue("i")
+
+    def beat(self) -> None:
+        self._ticks.value = 1
+
+    def has_stopped(self) -> bool:
+        """To be asked once a tick."""
+        if self._ticks.value:
+            self._ticks.value += 1
+        return bool(self._ticks.value * _TICK_SECONDS > _HUNG_SECONDS)
+
+    def reset(self) -> None:
+        self._ticks.value = 0
+
+
 class _Child:
-    def __init__(self, role: str, main: Callable[[], None]) -> None:
-        self.role, self.main, self.started = role, main, monotonic()
+    def __init__(self, role: str, main: Callable[[], None], pulse: Pulse) -> None:
+        self.role, self.main, self.pulse, self.started = role, main, pulse, monotonic()
+        pulse.reset()
         self.process = _SPAWN.Process(target=_run, args=(main,), name=role)
         # The child inherits this, so that Ctrl-C cannot break into its imports.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -57,17 +82,20 @@ class Supervisor:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def start(self, role: str, main: Callable[[], None]) -> None:
-        self._children.append(_Child(role, main))
+    def start(self, role: str, main: Callable[[], None], pulse: Pulse | None = None) -> None:
+        self._children.append(_Child(role, main, pulse or Pulse()))
 
     def watch(self, forget: Callable[[int | None], None]) -> None:
-        """Replace each child that ends, after calling `forget` with its id."""
+        """Replace each child that ends or hangs, after calling `forget` with its id."""
         while not self._is_stopping:
             for place, child in enumerate(self._children):
+                if child.pulse.has_stopped():
+                    child.log(logging.ERROR, "A process is hung, and was killed")
+                    child.process.kill()
                 if child.process.exitcode is not None and monotonic() > child.started + _RESTART_SECONDS:
                     child.log(logging.ERROR, "A process ended, and is being replaced", code=child.process.exitcode)
                     forget(child.process.pid)
-                    self._children[place] = _Child(child.role, child.main)
+                    self._children[place] = _Child(child.role, child.main, child.pulse)
             sleep(_TICK_SECONDS)
 
     def join(self, seconds: float) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import threading
 
-from nextwatch.serving.bayes import summaries
 from nextwatch.serving.console.desk import Desk
 from nextwatch.serving.feature_log.audit import last_report
 from nextwatch.serving.http.loader import Loader
@@ -53,8 +52,7 @@ class Worker:
 
         def render() -> bytes:
             self.metrics.publish(self.loader.health)
-            learned_at = next((summary.updated_at for summary in summaries(self.workspace)), None)
-            return self.metrics.render(state, last_report(self.workspace), learned_at)
+            return self.metrics.render(state, last_report(self.workspace))
 
         return await self._scraping.run(render)
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from nextwatch.store.catalogue import Catalogue, Mask, Rows
 from nextwatch.store.features.vocabulary import with_room
-from nextwatch.store.models.stages import best
+from nextwatch.store.models.top import best
 
 Keys = NDArray[np.float64]
 

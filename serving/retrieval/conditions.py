@@ -100,7 +100,7 @@ def _among(catalogue: Catalogue, name: str, values: list[Any], size: int) -> Mas
 def _typed(name: str, value: Any, dtype: DType) -> Any:
     """As the catalogue holds it."""
     if dtype.startswith("text"):
-        return spelled(name, str(value))
+        return spelled(name, str(value), "videos")
     try:
         return clock.to_micros(datetime.fromisoformat(value)) if dtype == "time" else float(value)
     except (TypeError, ValueError, OverflowError) as error:

@@ -5,15 +5,14 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
+from nextwatch.serving.arrays import Vectors
 from nextwatch.serving.retrieval.charts import Chart
 from nextwatch.serving.retrieval.newcomers import Newcomers
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Catalogue, Mask, Rows
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
-from nextwatch.store.models.stages import best
-
-Vectors = NDArray[np.float32]
+from nextwatch.store.models.top import best
 
 # When filters leave no more videos than this, scoring them all is quicker than searching past the others.
 _FEW = 20_000
@@ -56,6 +55,10 @@ class Inventory:
     def is_scheduled(self, rows: Rows, now: int) -> Mask:
         return self._published(rows) > now + _EARLY
 
+    def channels(self, rows: Rows) -> NDArray[np.int32]:
+        """Their codes, which are negative for a video that has none."""
+        return self.catalogue.values("channel_id").array[rows]
+
     def _published(self, rows: Rows) -> NDArray[np.float64]:
         return self.catalogue.values("published_at", "time").array[rows]
 
@@ -64,7 +67,7 @@ class Inventory:
         places = self._search(query, count, allowed)
         if not len(self.newcomers.rows):
             return self._rows[places]
-        rows, scores = self.newcomers.scores(query, allowed)
+        rows, scores = self.newcomers.scores(query, count, allowed)
         scores = np.concatenate([self._videos.vectors.take(places, axis=0) @ query, scores])
         return np.concatenate([self._rows[places], rows])[best(scores, count)]
 

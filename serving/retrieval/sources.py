@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from nextwatch.serving.deadline import Attempt
+from nextwatch.serving.arrays import Vectors
+from nextwatch.serving.attempt import Attempt
 from nextwatch.serving.retrieval.candidates import Source
 from nextwatch.serving.retrieval.charts import Chart
-from nextwatch.serving.retrieval.inventory import Inventory, Vectors
+from nextwatch.serving.retrieval.inventory import Inventory
 from nextwatch.serving.settings import Quotas
 from nextwatch.store.catalogue import Mask, Rows
 from nextwatch.store.features.vocabulary import Texts

@@ -1,11 +1,15 @@
 import json
+from unittest import mock
 
 import pytest
 from helpers import watch
 from typer.testing import CliRunner
 
 from nextwatch.cli.main import app
+from nextwatch.serving import audit
+from nextwatch.store import census, clock, duck, served
 from nextwatch.store.errors import NextwatchError
+from nextwatch.store.experiments import entries
 
 START = "experiment start e --arm a=live --arm b=m1"
 
@@ -38,3 +42,19 @@ def test_an_experiment_from_the_command_line(trained):
     assert {a["name"]: a["watch_seconds_per_user"]["value"] for a in report["arms"] if a["users"]} == {arm: 60}
     assert "too early to compare watch time" in run("experiment report e")
     assert "a=m1 b=m1" in run("experiment list")
+
+
+def test_feeds_for_all_enter_nobody_and_are_no_served_rows_unless_they_are_shown(trained, tmp_path):
+    def run(line):
+        CliRunner().invoke(app, ["-C", str(trained.root), *line.split()], catch_exceptions=False)
+        with duck.connect() as db:
+            table = served.scan(db, trained, clock.BEGINNING, clock.NEVER)
+            rows = duck.row(db, f"SELECT count(*), count(arm) FROM {table}") if table else None
+        return len(entries.read(trained.database, "e", clock.NEVER)), rows
+
+    run(START)
+    with mock.patch.object(census, "user_ids", return_value=["u1", "u2", "u3"]):
+        assert run(f"recommend --all -k 2 --out {tmp_path}/all.csv") == (0, None)
+        assert run(f"recommend --all -k 2 --out {tmp_path}/all.csv --shown") == (3, (6, 6))
+    assert served.requests(trained)["arm"].null_count == 3
+    assert audit(trained).requests == 6

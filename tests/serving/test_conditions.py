@@ -11,7 +11,7 @@ from nextwatch.store.ingest import import_rows, undo_import
 VIDEOS = [
     {"video_id": "a", "language": "en", "tags": ["x", "y"], "rating": 5, "kids": True, "published_at": "2024-03-04"},
     {"video_id": "b", "language": "fr", "tags": ["y"], "rating": 12, "kids": False, "channel_id": "7"},
-    {"video_id": "b", "topics": ["cats, dogs", "it's"], "kind": "[live] now"},
+    {"video_id": "b", "topics": ["cats, dogs", "it's"], "kind": "[live] now", "title": "True"},
     {"video_id": "c", "available": False, "title": "'; drop table", "expires": "2030-01-01", "channel_id": "007"},
 ]
 
@@ -49,6 +49,7 @@ def catalogue(applied, tmp_path_factory):
         ({"topics": "cats, dogs"}, "b"),
         ({"topics": {"not_in": ["it's"]}}, "ac"),
         ({"kind": "[live] now"}, "b"),
+        ({"title": "True"}, "b"),
         ({"kids": False}, "b"),
         ({"available": True}, "ab"),
         ({"channel_id": 7}, "b"),

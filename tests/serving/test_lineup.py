@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from unittest import mock
 
@@ -5,7 +6,7 @@ import pytest
 
 from nextwatch.serving import Recommender, audit, experiments
 from nextwatch.serving.experiments import Arm
-from nextwatch.serving.loaded import LoadedModel
+from nextwatch.serving.live import LiveModel
 from nextwatch.store import clock, served
 from nextwatch.store.errors import NextwatchError, Unavailable
 from nextwatch.store.experiments import entries
@@ -97,7 +98,13 @@ def test_only_a_caller_that_has_its_own_recommender_is_told_to_use_it_or_counted
 
 def test_an_experiment_is_served_whole_or_not_at_all(server, trained):
     second, third = unranked_model(trained), unranked_model(trained)
-    with mock.patch.object(LoadedModel, "gave_numbers", property(lambda model: model.id != second)):
+    predict = LiveModel.predict
+
+    def spoiled(live, *arguments, **options):
+        own = predict(live, *arguments, **options)
+        return replace(own, score=own.score * math.nan) if live.bundle.manifest.id == second else own
+
+    with mock.patch.object(LiveModel, "predict", spoiled):
         users = start(trained, Arm(name="a"), Arm(name="b", model=second))
         server.refresh()
         assert [server.recommend(user).arm for user in users] == [None, None]
@@ -111,7 +118,9 @@ def test_an_experiment_is_served_whole_or_not_at_all(server, trained):
             assert (server.recommend(users[1]).model, bool(server.health().model_error)) == (third, error)
 
 
-def test_a_server_runs_its_model_once_as_it_starts(trained):
-    with mock.patch.object(LoadedModel, "warm", autospec=True, side_effect=LoadedModel.warm) as warm:
-        Recommender(trained, degrade=True).close()
-    assert warm.call_count == 1
+def test_a_server_runs_its_model_as_it_starts_and_not_at_each_refresh(trained):
+    counting = mock.patch.object(LiveModel, "predict", autospec=True, side_effect=LiveModel.predict)
+    with counting as predict, Recommender(trained, degrade=True) as server:
+        server.refresh()
+    # Once to check it, and once to warm it.
+    assert predict.call_count == 2

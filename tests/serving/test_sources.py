@@ -7,7 +7,7 @@ import pytest
 from helpers import videos, watch
 
 from nextwatch.serving import Recommender, audit
-from nextwatch.serving.retrieval import charts
+from nextwatch.serving.retrieval import charts, newcomers
 from nextwatch.serving.retrieval.candidates import Source, gather
 from nextwatch.store import clock
 from nextwatch.store.catalogue import Catalogue
@@ -41,6 +41,16 @@ def test_each_source_gets_its_quota_and_the_first_makes_up_the_rest():
 def test_the_search_widens_past_what_was_watched_and_adds_no_filler(watched, expected):
     found = gather([listing("a", 5, range(1000))], 5, 1000, lambda rows: rows >= watched)
     assert found.rows.tolist() == expected
+
+
+def test_the_search_widens_by_what_was_dropped_and_asks_no_source_that_is_not_needed():
+    seen = []
+    sources = [listing("a", 100, range(10_000)), listing("b", 0, range(10_000, 20_000))]
+    found = gather(sources, 100, 20_000, lambda rows: seen.append(len(rows)) or rows % 2 == 1)
+    assert found.rows.tolist() == list(range(1, 200, 2))
+    assert seen == [114, 230]
+    short = gather([listing("a", 5, [0, 1]), listing("b", 0, range(2, 1000))], 5, 1000, lambda rows: rows > 0)
+    assert short.rows.tolist() == [1, 2, 3, 4, 5]
 
 
 def test_a_chart_updated_bit_by_bit_is_the_chart_made_from_nothing(workspace, monkeypatch):
@@ -113,6 +123,34 @@ def test_a_new_video_is_indexed_by_its_content(recommender, trained, site):
     assert recommender.related("twin", 1).items[0].sources == ("similar",)
     undo_import(trained, position)
     assert "twin" not in videos(recommender.related("v1", 1000))
+
+
+def test_of_many_new_videos_a_share_is_scored_and_the_latest_always(trained, site, regular, monkeypatch):
+    for name, value in {"_FEW": 200, "_REACH": 5, "_LEAST_REACH": 200, "_MOST_LOOSE": 50}.items():
+        monkeypatch.setattr(newcomers, name, value)
+    rows = site.videos.to_pylist()
+    flood = [row | {"video_id": f"{row['video_id']}-{n}"} for n in range(8) for row in rows]
+    position = import_rows(trained, "videos", flood).position
+    with Recommender(trained, {"candidates": 40, "quotas.fresh": 0}) as recommender:
+        inventory = recommender._state.lineup.models[0].inventory
+        query = inventory.newcomers.videos.vectors[0].copy()
+
+        def scored():
+            return inventory.catalogue.ids.decode(inventory.newcomers.scores(query, 20, None)[0]).tolist()
+
+        near = scored()
+        assert 200 <= len(near) < 300
+        far = next(row for row in flood if row["video_id"] not in near)
+        late = [far | {"video_id": "late"}, far | {"title": "Edited"}, {"video_id": near[0], "title": "Edited"}]
+        import_rows(trained, "videos", [row | {"published_at": None} for row in late], live=True)
+        only = {"video_id": [far["video_id"], near[1]]}
+        assert sorted(videos(recommender.recommend(regular, 5, filters=only))) == sorted(only["video_id"])
+        assert sorted(scored()) == sorted([*near, "late", far["video_id"]])
+        assert len(recommender.recommend(regular, 1000).items) == 1000
+
+        undo_import(trained, position)
+        recommender.refresh()
+        assert sorted(scored()) == sorted(["late", far["video_id"], near[0]])
 
 
 def test_what_is_hidden_disliked_or_watched_comes_from_no_source(recommender, trained, regular):

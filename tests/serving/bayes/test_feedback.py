@@ -20,7 +20,7 @@ def reader(workspace, **settings):
     def read(at, *rows, in_seconds=True):
         with clock.replaced(lambda: at):
             assert not rows or not import_rows(workspace, "events", list(rows), live=True).errors
-        return feedback.read(workspace.log.head(), at, in_seconds=in_seconds, delays=True)
+        return feedback.read(workspace.log.head(), at, in_seconds=in_seconds)
 
     return read
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from copy import copy
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -12,7 +13,8 @@ import pytest
 from helpers import copy_of, videos
 
 from nextwatch.serving import Recommender, audit, experiments
-from nextwatch.serving.bayes import learning, shelf, summaries
+from nextwatch.serving.bayes import learner, learning, shelf, summaries
+from nextwatch.serving.bayes.posterior import PRIOR
 from nextwatch.store import clock, erasure, served
 from nextwatch.store.clock import DAY, HOUR, SECOND
 from nextwatch.store.errors import NextwatchError
@@ -185,6 +187,37 @@ def test_it_is_off_by_default_and_an_arm_can_turn_it_on(trained):
         recommender.learn()
         used = {(logged := recommender.look(f"u{n}", 1, {})[1]).arm: logged.posterior for n in range(1, 41)}
     assert used == {"plain": None, "learning": summaries(trained)[0].version, "exploring": "prior"}
+
+
+def test_health_tells_of_the_stalest_posterior_in_use_even_one_that_was_never_made(taught):
+    experiments.start(taught.workspace, "e", [Arm(name="a"), Arm(name="b", settings={"bayes.hidden": 0})])
+    with Recommender(taught.workspace, learn=False) as recommender:
+        wanted_at = taught.now
+        taught.now += HOUR
+        (live,) = shelf.folder(taught.workspace).glob("*.npz")
+        shelf.put(live, PRIOR, replace(summaries(taught.workspace)[0], updated_at=taught.now))
+        recommender.refresh()
+        assert recommender.health().learned_at == wanted_at
+        experiments.stop(taught.workspace)
+        recommender.refresh()
+        assert recommender.health().learned_at == taught.now
+
+
+def test_where_watches_have_lately_come_late_more_of_a_young_impression_is_still_to_come(taught, monkeypatch):
+    def open_share():
+        recommender.learn()
+        return summaries(taught.workspace)[0].open_share
+
+    with Recommender(taught.workspace, learn=False) as recommender:
+        taught.now += 2 * DAY
+        shown, watched = taught.show(recommender, [f"u{n}" for n in range(1, 61)])
+        taught.send(shown)
+        taught.send([row | {"timestamp": taught.now + 2 * HOUR} for row in watched], after=4 * HOUR)
+        taught.send(taught.show(recommender, [f"u{n}" for n in range(1, 61)])[0], after=HOUR)
+        # Half of the impressions are an hour old, where the watches of the other half took two.
+        assert open_share() > 0.35
+        monkeypatch.setattr(learner, "_SETTLED", DAY)
+        assert open_share() < 0.1
 
 
 def test_a_stopped_arms_posterior_is_deleted_once_nothing_has_kept_it_up(taught):
