@@ -1,8 +1,9 @@
 """A network's state, from which training goes on with a catalogue that may have grown."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 from zipfile import BadZipFile
@@ -19,7 +20,7 @@ from nextwatch.store.models.inputs import FIRST_TERM
 
 Arrays = dict[str, NDArray[Any]]
 
-_HEAD, _PARTS = "head", ("weights", "frequencies")
+_HEAD = "head"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Checkpoint:
     """`shape` is the settings that the weights depend on, and `last_watch` the time of the newest one learned.
 
     `weights` are the network's, by name. A table's name ends in that of its vocabulary, then `.weight`.
+    `segments` has those of each of a ranker's segments, by its value. They have the same shape and vocabularies.
+    `exported` has them as the served segments do, if they have learned more since.
     """
 
     shape: dict[str, Any]
@@ -34,6 +37,12 @@ class Checkpoint:
     vocabularies: dict[str, Vocabulary]
     weights: Arrays
     frequencies: Arrays
+    segments: dict[str, Arrays] = field(default_factory=dict)
+    exported: dict[str, Arrays] = field(default_factory=dict)
+
+    def of_segment(self, value: str, *, as_served: bool = False) -> Self:
+        weights = (as_served and self.exported.get(value)) or self.segments[value]
+        return replace(self, weights=weights, segments={}, exported={})
 
     @torch.no_grad()
     def restore(self, weights: Mapping[str, Tensor], vocabularies: dict[str, Vocabulary]) -> None:
@@ -52,21 +61,31 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         terms = {name: vocabulary.terms() for name, vocabulary in self.vocabularies.items()}
-        head = json.dumps([self.shape, self.last_watch, terms]).encode()
+        head = json.dumps([self.shape, self.last_watch, terms, *self.segments]).encode()
+        parts = {"weights": self.weights, "frequencies": self.frequencies}
+        for number, (value, weights) in enumerate(self.segments.items()):
+            parts |= {f"segment{number}": weights, f"exported{number}": self.exported.get(value, {})}
         arrays: dict[str, Any] = {_HEAD: np.frombuffer(head, np.uint8)}
-        arrays |= {f"{part}:{name}": array for part in _PARTS for name, array in getattr(self, part).items()}
+        arrays |= {f"{part}:{name}": array for part, own in parts.items() for name, array in own.items()}
         with files.atomic(path) as draft, draft.open("wb") as file:
             np.savez(file, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        parts: dict[str, Arrays] = defaultdict(dict)
         try:
             with np.load(path, allow_pickle=False) as file:
-                shape, last_watch, terms = json.loads(file[_HEAD].tobytes())
-                parts = [{n.partition(":")[2]: file[n] for n in file if n.startswith(f"{part}:")} for part in _PARTS]
+                shape, last_watch, terms, *values = json.loads(file[_HEAD].tobytes())
+                for key in file:
+                    part, _, name = key.partition(":")
+                    parts[part][name] = file[key]
         except (OSError, ValueError, EOFError, BadZipFile) as error:
             raise NextwatchError(
                 f"{path} is missing or damaged. Only the retrievers youtube and two_tower leave a checkpoint, "
                 "and earlier releases left none. Train without `resume`."
             ) from error
-        return cls(shape, last_watch, {name: Vocabulary(known) for name, known in terms.items()}, *parts)
+        vocabularies = {name: Vocabulary(known) for name, known in terms.items()}
+        segments, exported = (
+            {value: parts[f"{kind}{number}"] for number, value in enumerate(values)} for kind in ("segment", "exported")
+        )
+        return cls(shape, last_watch, vocabularies, parts["weights"], parts["frequencies"], segments, exported)

@@ -109,7 +109,7 @@ def ranking_task(
 def fit_stage(data: Dataset, model: RankerModel, task: RankingTask) -> Fitted:
     """The shared ranker, with those of any segments."""
     shared = fit_ranker(model, task)
-    return shared._replace(ranker=with_segments(data, model, task, shared)) if data.segment_feature else shared
+    return with_segments(data, model, task, shared) if data.segment_feature else shared
 
 
 def with_ranking_features(data: Dataset, plan: Plan, retriever: Retriever, rows: Samples) -> Samples:

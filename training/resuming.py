@@ -13,15 +13,16 @@ from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.workspace import Workspace
-from nextwatch.training import evaluation
+from nextwatch.training import evaluation, segments
 from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.cards import card_of
 from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.comparison.auto import AUTO
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.periods import Periods
-from nextwatch.training.rankers import RANKERS
-from nextwatch.training.ranking import fit_stage, period_samples, ranking_task
+from nextwatch.training.rankers import RANKERS, Fitted, RankerModel, fit_ranker
+from nextwatch.training.rankers.base import Labelled, RankingTask
+from nextwatch.training.ranking import fit_stage, period_samples, ranking_samples, ranking_task
 from nextwatch.training.retrieval import RetrievalTrainer
 from nextwatch.training.retrieved import recalibrated
 from nextwatch.training.retrievers import RETRIEVERS
@@ -29,13 +30,12 @@ from nextwatch.training.retrievers.base import Trained
 from nextwatch.training.retrievers.popular import Popular
 from nextwatch.training.samples import CLICKED
 from nextwatch.training.second_stage import SecondStage
-from nextwatch.training.settings import TrainSettings, choose
+from nextwatch.training.settings import SegmentSettings, TrainSettings, choose
 
 logger = logging.getLogger(__name__)
 
 # The share of the new watches in validation, and in the test. With fewer than the least, nothing is held out.
 _HELD_OUT, LEAST_WATCHES = 0.15, 100
-_LEAST_POSITIVES = 50
 
 
 def checkpoint_file(workspace: Workspace, model: str, stage: str = "retriever") -> Path:
@@ -51,6 +51,8 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
         raise NextwatchError(f"The retriever of {manifest.id} is {manifest.retriever.name}. Train without `resume`.")
     if broken := manifest.broken_by(store.definitions()):
         raise NextwatchError(f"{manifest.id} reads {', '.join(broken)}, which have changed. Train without `resume`.")
+    if not options.segments.by:
+        options = options.model_copy(update={"segments": SegmentSettings.parse(manifest.settings.get("segments", {}))})
     # Counting again is as good as going on, but leaves nothing to tell which samples are new to a ranker.
     counts_again = isinstance(model, Popular) and not options.resume_ranker
     start = None if counts_again else Checkpoint.load(checkpoint_file(store.workspace, manifest.id))
@@ -114,13 +116,38 @@ def _ranker_on(
     periods = data.periods
     spans = (periods.ranker, periods.validation), (periods.validation, periods.test)
     can_stop = data.has_impressions and len(data.shown.between(*spans[1]))
-    if not can_stop or data.shown.between(*spans[0]).numbers(CLICKED).sum() < _LEAST_POSITIVES:
+    if not can_stop or data.shown.between(*spans[0]).numbers(CLICKED).sum() < segments.LEAST_POSITIVES:
         logger.warning("The ranker stays as it was: there are too few new impressions with outcomes.")
         return None
     samples = period_samples(data, plan, earlier.retriever, earlier.retriever)
     training, validation, test = samples
     logger.info("Training the ranker of %s on, over %s impressions", earlier.manifest.id, f"{len(training):,}")
-    task = replace(ranking_task(data, plan, training, validation, earlier.ranker), start=start)
-    model = choose("ranker", RANKERS, settings)
-    fitted = fit_stage(data, model, task)
-    return SecondStage(model, fitted.ranker, fitted.weights, card_of(data, fitted, samples), test)
+    assert earlier.ranker
+    model, task = choose("ranker", RANKERS, settings), ranking_task(data, plan, training, validation, earlier.ranker)
+    fitted = fit_stage(data, model, replace(task, start=start, segments=earlier.ranker.spec.segments))
+
+    logger.info("Training its checkpoint on, over the impressions that were held out")
+    rest = ranking_samples(data, plan, earlier.retriever, periods.validation, periods.end, held_out=False)
+    # Given as validation rows, they add no term to the ranker's.
+    encoded = ranking_task(data, plan, rest[:0], rest, fitted.ranker)
+    task = replace(encoded, training=encoded.validation, validation=encoded.training, passes=1)
+    weights = _after_a_pass(data, model, task, fitted)
+    return SecondStage(model, fitted.ranker, weights, card_of(data, fitted, samples), test)
+
+
+def _after_a_pass(data: Dataset, model: RankerModel, task: RankingTask, fitted: Fitted) -> Checkpoint:
+    """The ranker is served as it was judged and calibrated. Only the next one, which starts here, knows these rows.
+
+    That one could not learn them itself: its retriever has seen them, and would score them too well.
+    """
+    assert fitted.weights
+    model = model.model_copy(update={"calibrate": False})
+
+    def taught(start: Checkpoint, rows: Labelled) -> Checkpoint:
+        return (rows.labels.any() and fit_ranker(model, replace(task, training=rows, start=start)).weights) or start
+
+    of_segments = {
+        own.value: taught(fitted.weights.of_segment(own.value), segments.training_rows(data, task, own)).weights
+        for own in fitted.ranker.spec.segments
+    }
+    return replace(taught(fitted.weights, task.training), segments=of_segments, exported=fitted.weights.segments)

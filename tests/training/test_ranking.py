@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pyarrow.compute as pc
@@ -9,9 +10,10 @@ from nextwatch.store import clock
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.ingest import import_rows
-from nextwatch.store.models.inputs import NUMBERS
+from nextwatch.store.models.inputs import FIRST_TERM, NUMBERS
 from nextwatch.store.models.registry import ModelRegistry
-from nextwatch.training import train
+from nextwatch.training import resuming, train
+from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.dataset import Dataset
 from nextwatch.training.ranking import _whole_pages, period_samples, ranking_samples, ranking_task
 from nextwatch.training.retrievers.popular import Popular
@@ -164,3 +166,40 @@ def test_a_resumed_ranker_keeps_its_terms_in_place_and_refuses_what_it_cannot_ta
         train(workspace, {"resume": "live", "segments.by": "weekend"})
     resumed = ModelRegistry(workspace).load(train(workspace, {"resume": "live"}).id)
     assert resumed.ranker.vocabularies["ranking/surface"].terms() == ["a", "b", "c"]
+
+
+def test_resuming_keeps_a_segment_with_no_new_rows_and_hands_on_the_rows_that_it_held_out(workspace):
+    seventeen_days(workspace)
+    quick = {"retriever.max_rounds": 1, "retriever.pretrain": "none", "retriever.encoder.kind": "mean"}
+    quick |= {"ranker.name": "lr", "ranker.max_rounds": 2, "ranker.batch_size": 32}
+    train(workspace, quick | {"segments.by": "weekend", "segments.positives": 100})
+    # A Thursday with a new video, and too few positives for a new segment. The rows that are held out are all clicked.
+    rows = [
+        {"user_id": n % 31, "video_id": "new" if n % 2 else n % 20, "timestamp": MONDAY + 17 * 86_400 + 200 * n}
+        | {"clicked": (clicked := n % 3 == 0 or n >= 240), "watch_seconds": 6 * clicked}
+        for n in range(280)
+    ]
+    import_rows(workspace, "events", rows)
+    with mock.patch.object(resuming, "fit_ranker", wraps=resuming.fit_ranker) as passes:
+        manifest = train(workspace, {"resume": "live"})
+    before, after = (ModelRegistry(workspace).load(model).ranker for model in ("m1", "m2"))
+    assert [own.value for own in manifest.ranker.segments] == ["0", "1"]
+    assert manifest.settings["segments"]["by"] == "weekend"
+
+    inputs, videos = after.spec.inputs, after.vocabularies["ranking/video_id"]
+    batch = {name: np.ones((1, 1), np.int32) for name in inputs.texts}
+    batch[NUMBERS] = np.zeros((1, sum(inputs.numbers.values())), np.float32)
+    assert after.segments[1].logits(batch) == pytest.approx(before.segments[1].logits(batch), abs=1e-5)
+    assert after.segments[0].logits(batch) != pytest.approx(before.segments[0].logits(batch), abs=1e-3)
+    assert np.isfinite(after.segments[1].logits(batch | {"video_id": FIRST_TERM + videos.encode(["new"])[None]})).all()
+
+    model, task = passes.call_args.args
+    assert task.training.clicked[-40:].all() and len(task.training) < 50
+    saved, batch = Checkpoint.load(resuming.checkpoint_file(workspace, "m2", "ranker")), task.training.batch
+
+    def gain(served, start):
+        later = replace(served, model=model.train(replace(task, start=start, passes=0)).content, tables={})
+        return (later.logits(batch) - served.logits(batch))[:, 0].mean()
+
+    assert min(gain(after, saved), gain(after.segments[0], saved.of_segment("0"))) > 0.01
+    assert gain(after.segments[0], saved.of_segment("0", as_served=True)) == pytest.approx(0, abs=1e-5)

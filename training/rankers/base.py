@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.heads import Heads
 from nextwatch.store.models.inputs import Batch, Inputs
 from nextwatch.store.models.runtimes import Format
+from nextwatch.store.models.stages import Segment
 from nextwatch.store.settings import Settings
 from nextwatch.store.shards import Sharding
 from nextwatch.training.checkpoints import Checkpoint
@@ -49,6 +50,10 @@ class Labelled:
             {name: np.asarray(array[rows]) for name, array in self.outcomes.items()},
         )
 
+    def without_features(self) -> "Labelled":
+        """Rows can then be taken at little cost."""
+        return replace(self, batch={})
+
     def at_most(self, rows: int) -> "Labelled":
         """A random sample, the same each time."""
         if len(self) <= rows:
@@ -58,7 +63,10 @@ class Labelled:
 
 @dataclass(frozen=True)
 class RankingTask:
-    """`validation` can be empty. A network goes on from `start`, if there is one."""
+    """`validation` can be empty. A network goes on from `start`, if there is one, whose ranker had `segments`.
+
+    With `passes`, a network takes just so many over the training rows, which may be none.
+    """
 
     training: Labelled
     validation: Labelled
@@ -67,6 +75,8 @@ class RankingTask:
     seed: int
     predicts_seconds: bool
     start: Checkpoint | None = None
+    segments: tuple[Segment, ...] = ()
+    passes: int | None = None
     # Its engine does the training. By default this process does.
     sharding: Sharding | None = None
 

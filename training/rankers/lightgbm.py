@@ -83,7 +83,7 @@ class _Table:
         first_text = sum(task.inputs.numbers.values())
         sizes = [len(task.vocabularies[vocabulary]) for vocabulary in task.inputs.texts.values()]
         self._texts = dict(enumerate(sizes, first_text))
-        known = task.training.at_most(SAMPLE_ROWS).positions
+        known = task.training.without_features().at_most(SAMPLE_ROWS).positions
         known = known[known == known]
         self._usual = float(np.median(known)) if position and len(set(known)) > 1 else None
 

@@ -110,9 +110,10 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
 
     def train(self, task: RankingTask) -> Trained:
         torch.manual_seed(task.seed)
-        network = self.network(task)
-        with networks.placed(network):
-            rows_per_second = self._learn(network, task)
+        network, rows_per_second = self.network(task), 0.0
+        if task.passes != 0:
+            with networks.placed(network):
+                rows_per_second = self._learn(network, task)
         content = networks.export(network, networks.tensors(task.training[:1].batch))
         weights = {name: weight.numpy() for name, weight in network.weights().items() if ".table" not in name}
         kept = {"lists": network.architecture.fields.lists, "goal": network.goal.model_dump()}
@@ -122,8 +123,9 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
     def _learn(self, network: RankingNetwork, task: RankingTask) -> float:
         """Returns the rows that it stepped over in a second."""
         steps = _steps(network, task.training, self.batch_size, np.random.default_rng(task.seed))
+        a_pass = max(len(task.training) // self.batch_size, 1)
         # Id embeddings overfit within a pass or two, so a round is a quarter of one.
-        a_round = min(max(len(task.training) // self.batch_size // 4, _LEAST_STEPS), _MOST_STEPS)
+        a_round = a_pass if task.passes else min(max(a_pass // 4, _LEAST_STEPS), _MOST_STEPS)
         held_out = _pieces(network, task.validation.at_most(_HELD_OUT_ROWS))
         rows, seconds = 0, 0.0
 
@@ -140,7 +142,7 @@ class NeuralRanker(RankerModel, networks.NetworkSettings):
             self,
             losses,
             (lambda: float(sum(map(network.loss, held_out)))) if held_out else None,
-            self.max_rounds,
+            task.passes or self.max_rounds,
             averaged_steps=150,
             for_tables=partial(RowAdagrad, rate=self.table_rate),
         )

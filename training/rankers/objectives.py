@@ -42,7 +42,6 @@ class Goal(Spec):
     @classmethod
     def of(cls, model: RankerModel, task: RankingTask, objective: Objective, *, frugal: bool = False) -> Self:
         """frugal: Each logit is costly, so learn only the outcomes that the score needs."""
-        rows = task.training.at_most(SAMPLE_ROWS)
         objective = objective if task.predicts_seconds else "click"
         learnable = learnable_outcomes(task.training)
         if lacking := [name for name, weight in model.weights.items() if weight and name not in learnable]:
@@ -55,6 +54,7 @@ class Goal(Spec):
         if objective == "click":
             return cls(objective=objective, outcomes={name: own for name, own in outcomes.items() if name != CLICK})
         outcomes |= {QUANTILE: model.auxiliary} if model.auxiliary and not frugal else {}
+        rows = (task.training if objective == "distribution" else task.training.without_features()).at_most(SAMPLE_ROWS)
         goal = cls(objective=objective, outcomes=outcomes, quantiles=_quantiles(rows))
         if objective == "distribution":
             thresholds, gains = thresholds_and_gains(rows, task.inputs, model.length)
