@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.models.cards import CalibrationBin, Card, Cost, Figure
-from nextwatch.store.models.heads import CLICK
+from nextwatch.store.models.heads import CLICK, Prediction
 from nextwatch.store.models.inputs import CANDIDATE, RETRIEVAL_SCORE
 from nextwatch.store.models.stages import Ranker
 from nextwatch.training.dataset import Dataset
@@ -25,24 +26,29 @@ _IN_LABELS_UNITS = {"rmse", "mae", "predicted_over_actual"}
 
 
 class HeldOut:
-    """Labelled rows with their features, which rankers have not learned from."""
+    """Labelled rows, which rankers have not learned from."""
 
-    def __init__(self, data: Dataset, rows: Samples) -> None:
-        self._rows, self._in_seconds = rows, data.predicts_seconds
+    def __init__(self, rows: Samples, *, in_seconds: bool, are_impressions: bool = True) -> None:
+        self._rows, self._in_seconds = rows, in_seconds
         users = rows.texts("user_id").codes
         groups = groups_of(users, rows.times, rows.numbers(REQUEST))
         self._judge = Judge(users, rows.numbers(LABEL), rows.numbers(CLICKED), groups)
         # For clicks XAUC is the AUC. Retrieved candidates are a sample of the negatives, so only their order tells.
-        self._idle = set() if data.predicts_seconds else {"xauc"}
-        self._idle |= set() if data.has_impressions else {*_IN_LABELS_UNITS, "log_loss", "xauc"}
+        self._idle = set() if in_seconds else {"xauc"}
+        self._idle |= set() if are_impressions else {*_IN_LABELS_UNITS, "log_loss", "xauc"}
+
+    @classmethod
+    def of(cls, data: Dataset, rows: Samples) -> Self:
+        return cls(rows, in_seconds=data.predicts_seconds, are_impressions=data.has_impressions)
 
     def measures(self) -> list[str]:
         """Those that these rows can give."""
         guess = np.full(len(self._rows), 0.5)
         return list(self._judge.score(guess, guess).without(self._idle).measured)
 
-    def score(self, ranker: Ranker) -> Scorecard:
-        prediction = ranker.predict(self._rows.columns, len(self._rows))
+    def score(self, ranker: Ranker, prediction: Prediction | None = None) -> Scorecard:
+        """Unless its `prediction` is given, the rows must have the ranker's features."""
+        prediction = prediction or ranker.predict(self._rows.columns, len(self._rows))
         if not np.isfinite(prediction.expected).all():
             raise NextwatchError(f"The ranker {ranker.spec.name} diverged. Lower ranker.learning_rate.")
         scores = self._judge.score(prediction.expected, prediction.chances.get(CLICK)).without(self._idle)
@@ -50,26 +56,23 @@ class HeldOut:
         return scores.without(_IN_LABELS_UNITS) if self._in_seconds and ranker.spec.heads.kind == "click" else scores
 
     def card(self, scores: Scorecard, cost: Cost) -> Card:
-        return filled(self._judge, scores, cost)
-
-
-def filled(judge: Judge, scores: Scorecard, cost: Cost) -> Card:
-    return Card(
-        rows=judge.rows,
-        users=judge.users,
-        groups=judge.groups,
-        one_label_groups=judge.one_label_groups,
-        fit=figures(scores.estimates),
-        calibration=[
-            CalibrationBin(rows=part.rows, predicted=part.predicted, actual=figure(part.actual))
-            for part in scores.calibration
-        ],
-        cost=cost,
-    )
+        judge = self._judge
+        return Card(
+            rows=judge.rows,
+            users=judge.users,
+            groups=judge.groups,
+            one_label_groups=judge.one_label_groups,
+            fit=figures(scores.estimates),
+            calibration=[
+                CalibrationBin(rows=part.rows, predicted=part.predicted, actual=figure(part.actual))
+                for part in scores.calibration
+            ],
+            cost=cost,
+        )
 
 
 def card_of(data: Dataset, fitted: Fitted, samples: PeriodSamples) -> Card:
-    test = HeldOut(data, samples.test)
+    test = HeldOut.of(data, samples.test)
     return test.card(test.score(fitted.ranker), cost_of(data, fitted, samples))
 
 

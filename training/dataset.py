@@ -168,6 +168,11 @@ def _refuse_unmet_rules(settings: TrainSettings, exposure: Exposure) -> None:
             f"Too few impressions with outcomes are your own: their source or policy must be {' or '.join(rules.own)}, "
             "or their request_id one that this workspace served. Set samples.own, or use samples.source=all."
         )
+    if rules.keep_negatives < 1 and not exposure.has_impressions:
+        raise NextwatchError(
+            "samples.keep_negatives thins out impressions, and this log has too few. Leave it out: samples.negatives "
+            "says how many retrieved videos stand against each watch."
+        )
     if rules.negative_rule != "auto" and (not exposure.has_impressions or exposure.rows.numbers(CLICKED).all()):
         raise NextwatchError(
             f"samples.negative_rule={rules.negative_rule} leaves too few negatives in this log. It needs impressions "

@@ -1,9 +1,9 @@
 """The part of the log under check, its days, and samples of its users."""
 
-from datetime import date, timedelta
+from datetime import datetime, timedelta
 from functools import cache, cached_property
 
-from nextwatch.store.clock import DAY, HOUR
+from nextwatch.store.clock import DAY, HOUR, to_micros
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features import history
 from nextwatch.training.checks.report import Day
@@ -77,4 +77,4 @@ class Scope:
 
 
 def start_of(day: Day) -> int:
-    return (date.fromisoformat(day.date) - date(1970, 1, 1)).days * DAY
+    return to_micros(datetime.fromisoformat(day.date))

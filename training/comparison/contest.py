@@ -44,7 +44,7 @@ class Result(NamedTuple):
 class Contest:
     def __init__(self, data: Dataset, samples: PeriodSamples, choosing: Choosing) -> None:
         self._data, self._samples, self.budget_ms = data, samples, choosing.budget_ms
-        self.validation, self.results = HeldOut(data, samples.validation), list[Result]()
+        self.validation, self.results = HeldOut.of(data, samples.validation), list[Result]()
         usual = ("xauc" if data.predicts_seconds else "auc") if data.has_impressions else "grouped_auc"
         self.by = choosing.by or usual
         if self.by not in (possible := self.validation.measures()):

@@ -49,7 +49,7 @@ def compare(
     plot: A .png, .svg or .pdf file to draw.
     settings: Those of `CompareSettings`, such as `without=["watch_recency:*"]` and `depths=[0, 1]`.
     """
-    options = TrainSettings.parse(workspace.settings("train", train))
+    options = _options(workspace, train or {})
     asked, planned = _plan(workspace, [rankers] if isinstance(rankers, str) else rankers, train or {}, settings)
     first = choose("retriever", RETRIEVERS, options.retriever)
     if plot:
@@ -60,7 +60,7 @@ def compare(
     if not len(samples.test):
         raise NextwatchError("The test period has no rows to compare on. Import more events, or widen that period.")
 
-    contest, test = Contest(data, samples, asked), HeldOut(data, samples.test)
+    contest, test = Contest(data, samples, asked), HeldOut.of(data, samples.test)
     scores: dict[str, Scorecard] = {}
     entries = []
     for (variant, validation, cost), fitted in contest.run(planned):
@@ -89,6 +89,24 @@ def compare(
     if plot:
         plotting.draw(comparison, Path(plot))
     return comparison
+
+
+def _options(workspace: Workspace, train: Mapping[str, Any]) -> TrainSettings:
+    """What only `train` can do is refused if it is asked for here. The workspace's settings may have it for `train`."""
+    options, given = TrainSettings.parse(workspace.settings("train", train)), overlaid({}, train)
+    if given.get("resume") or given.keys() & {"resume_passes", "resume_ranker"}:
+        raise NextwatchError("`compare` trains every ranker from nothing, and cannot resume. Leave that setting out.")
+    if given.get("samples", {}).get("source") == "both":
+        raise NextwatchError(
+            "`compare` judges all rankers on the same rows, so samples.source cannot be both. Run it with all, and "
+            "again with own."
+        )
+    if options.resume:
+        logger.warning("The workspace's `resume` is for `train`. These rankers are trained from nothing.")
+    if options.samples.source == "both":
+        logger.warning("The workspace's samples.source is both. These rankers learn from all the rows.")
+        return options.on_source("all")
+    return options
 
 
 def _plan(

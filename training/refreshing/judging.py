@@ -6,24 +6,23 @@ from typing import Literal
 import numpy as np
 
 from nextwatch.store import clock, duck
-from nextwatch.store.errors import NextwatchError
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.history import History
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.models.cards import Card
-from nextwatch.store.models.heads import CLICK
 from nextwatch.store.runs import Gap
 from nextwatch.training import metrics
 from nextwatch.training.candidates import Replay
-from nextwatch.training.cards import figure, filled
+from nextwatch.training.cards import HeldOut, figure
 from nextwatch.training.dataset import open_source
 from nextwatch.training.evaluation import held_out, lists
 from nextwatch.training.metrics import Measured
 from nextwatch.training.offline_model import OfflineModel, present
+from nextwatch.training.ranking import LABEL
 from nextwatch.training.refreshing.settings import DailySettings
-from nextwatch.training.samples import CLICKED, REQUEST, SECONDS, Samples
-from nextwatch.training.scorecard import MEASURES, Judge, groups_of
+from nextwatch.training.samples import CLICKED, SECONDS, Samples
+from nextwatch.training.scorecard import MEASURES
 from nextwatch.training.settings import TrainSettings
 
 _IMPRESSIONS, _WATCHES, _REORDERED_WATCHES = 200_000, 5000, 1000
@@ -63,18 +62,12 @@ class Recent:
 
     def _on_impressions(self, models: list[OfflineModel], rows: Samples) -> tuple[list[Gap], Card | None]:
         in_seconds = all(model.bundle.manifest.predicts_seconds for model in models)
-        clicked = rows.numbers(CLICKED)
-        users, labels = rows.texts("user_id").codes, rows.numbers(SECONDS) if in_seconds else 1.0 * clicked
-        judge = Judge(users, labels, clicked, groups_of(users, rows.times, rows.numbers(REQUEST)))
-        cards = []
-        for model in models:
-            predicted = model.predicted(model.with_users(rows))
-            if not np.isfinite(predicted.expected).all():
-                raise NextwatchError(f"{model.bundle.manifest.id} predicts values that are not numbers. Train again.")
-            is_chance = not model.bundle.manifest.predicts_seconds
-            cards.append(
-                judge.score(predicted.expected, predicted.expected if is_chance else predicted.chances.get(CLICK))
-            )
+        judged = HeldOut(rows | {LABEL: 1.0 * rows.numbers(SECONDS if in_seconds else CLICKED)}, in_seconds=in_seconds)
+        cards = [
+            judged.score(ranker, model.predicted(model.with_users(rows)))
+            for model in models
+            if (ranker := model.bundle.ranker)
+        ]
         old, new = (card.measured for card in cards)
         names = [
             name for name in (("xauc", "rmse") if in_seconds else ("auc", "log_loss")) if name in old and name in new
@@ -83,7 +76,7 @@ class Recent:
         manifest = models[1].bundle.manifest
         if manifest.card is None or manifest.predicts_seconds != in_seconds:
             return gaps, None
-        return gaps, filled(judge, cards[1], manifest.card.cost)
+        return gaps, judged.card(cards[1], manifest.card.cost)
 
     def _on_watches(self, models: list[OfflineModel], start: int, *, reorder: bool) -> Iterator[Gap]:
         """Where there are no impressions to judge the rankers on, it is by how they `reorder` what is retrieved."""

@@ -65,7 +65,7 @@ class Refresher:
 
     def run(self) -> None:
         if self._record.old is None and self._record.new is None:
-            options = TrainSettings.parse(self._store.workspace.settings("train"))
+            options = TrainSettings.parse(self._store.workspace.settings("train", {"resume": None}))
             first = self._train(_changed(options, {"before": clock.to_datetime(self._recent.stop)}), method="first")
             self._note(kind=stages.kind_of(self._models.manifest(first)), candidate=first, new=first)
         elif self._record.old and self._record.new is None:
@@ -177,6 +177,9 @@ class Refresher:
 
 def _as_trained(model: Manifest, samples: dict[str, Any], before: int) -> TrainSettings:
     """With no test period, since the held-out day is that."""
+    if model.ranker is None or model.ranker.blend:
+        # It learned from no impressions. Earlier releases recorded the setting all the same, and it is now refused.
+        samples = samples | {"keep_negatives": 1}
     options = _changed(TrainSettings.of(model.settings), samples | {"before": clock.to_datetime(before)})
     split = options.split.model_copy(update={"test": 0, "test_days": 0})
     return options.model_copy(update={"split": split, "resume": None, "resume_ranker": True})

@@ -73,7 +73,7 @@ def test_auto_takes_the_best_on_validation_that_is_fast_enough(imported, monkeyp
     assert manifest.ranker.name == manifest.settings["ranker"]["name"] == "lr"
     assert manifest.card.choice.startswith("The best on validation within 5 ms is lr (XAUC")
     assert "Past the budget, lightgbm" in manifest.card.choice
-    ((data, rows),) = (call.args for call in judged.call_args_list)
+    ((data, rows),) = (call.args for call in judged.of.call_args_list)
     assert data.periods.validation <= rows.times.min() <= rows.times.max() < data.periods.test
 
     with pytest.raises(NextwatchError, match=r"No ranker scores 500 candidates within 5 ms\. The fastest is lightgbm"):
@@ -91,9 +91,19 @@ def test_a_trained_model_has_a_card(trained):
     ]
 
 
-def test_a_log_of_watches_alone_is_compared_by_order(workspace, site):
+@pytest.mark.parametrize("asked", [{"resume": "live"}, {"resume_passes": 1}, {"samples.source": "both"}])
+def test_what_only_train_can_do_is_refused(workspace, asked):
+    with pytest.raises(NextwatchError, match=r"`compare` .* cannot"):
+        compare(workspace, train=asked)
+
+
+def test_a_log_of_watches_alone_is_compared_by_order_whatever_the_workspace_asks_of_train(workspace, site, caplog):
+    (workspace.root / "nextwatch.toml").write_text('[train]\nresume = "live"\nsamples.source = "both"')
     watches = site.events.filter(pc.field("event") == "watch").select(["user_id", "video_id", "timestamp"])
     import_rows(workspace, "events", watches)
     report = compare(workspace, ["lightgbm"], train=QUICK)
     assert (report.by, report.entries[0].card.fit.keys()) == ("grouped_auc", {"auc", "grouped_auc", "pair_loss"})
     assert report.entries[0].card.fit["grouped_auc"].value > 0.5
+    assert "trained from nothing" in caplog.text and "learn from all the rows" in caplog.text
+    with pytest.raises(NextwatchError, match="keep_negatives thins out impressions"):
+        compare(workspace, train={"samples.keep_negatives": 0.5})

@@ -57,6 +57,6 @@ def world(first_days, tmp_path):
 def unchecked(monkeypatch):
     """Every day is sound, at no cost."""
     monkeypatch.setattr(
-        "nextwatch.training.refreshing.running.screen",
+        "nextwatch.training.refreshing.screening.screen",
         lambda workspace, day, set_aside: CheckedDay(day=day, findings=(), is_set_aside=False),
     )

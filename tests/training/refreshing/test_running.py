@@ -4,6 +4,7 @@ import threading
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pyarrow.compute as pc
 import pytest
 
@@ -14,6 +15,9 @@ from nextwatch.store.clock import DAY
 from nextwatch.store.experiments.design import Arm
 from nextwatch.store.experiments.registry import ExperimentRegistry
 from nextwatch.store.feature_store import FeatureStore
+from nextwatch.store.features.columns import REQUEST_TIME, times
+from nextwatch.store.features.vocabulary import Texts
+from nextwatch.store.ingest import undo_import
 from nextwatch.store.runs import CheckedDay, Exit
 from nextwatch.training import pipeline
 from nextwatch.training.dataset import Dataset
@@ -102,6 +106,23 @@ def test_a_corrupted_day_is_refused_and_left_out_of_later_training_until_it_is_t
     assert {bad, good} & learned_days() == {bad}
 
 
+def test_the_remedy_for_a_corrupted_day_takes_it_out_of_the_features(world):
+    sound, store = [], FeatureStore(world.workspace)
+    world.pass_day(lambda events: sound.append(events) or in_milliseconds(events))
+    rows = {"user_id": Texts.of(sound[0]["user_id"].unique().to_pylist()), REQUEST_TIME: times(world.run.now + DAY)}
+
+    def longest_mean():
+        plan = store.plan(store.definitions(), ["user_mean_seconds"])
+        return np.nanmax(store.join(plan, rows, None, world.workspace.log.head())["user_mean_seconds"])
+
+    assert "`nextwatch undo NUMBER`" in world.daily().reason
+    spoiled = longest_mean()
+    undo_import(world.workspace, world.workspace.log.imports()[-1].position)
+    world.send(sound[0])
+    run = world.daily({"catch_up": False}, again=True)
+    assert (run.outcome, run.set_aside) == ("promoted", ()) and longest_mean() < spoiled / 100
+
+
 def test_a_day_that_ended_before_most_of_it_was_imported_is_checked_again(world):
     late = []
 
@@ -122,7 +143,7 @@ def test_again_checks_a_repaired_day_after_a_promotion_and_a_later_rollback_stan
     def screen(workspace, day, set_aside):
         return CheckedDay(day=day, findings=(), is_set_aside=day in bad)
 
-    monkeypatch.setattr("nextwatch.training.refreshing.running.screen", screen)
+    monkeypatch.setattr("nextwatch.training.refreshing.screening.screen", screen)
     bad = (world.pass_day(),)
     world.pass_day()
     assert (world.daily().set_aside, world.models.live_id()) == (bad, "m3")
@@ -182,5 +203,6 @@ def test_each_arm_is_refreshed_as_itself_whatever_becomes_of_another(world, unch
 
 def test_with_no_live_model_it_trains_the_first(world, unchecked):
     world.models.retire()
-    (world.workspace.root / "nextwatch.toml").write_text('[train]\nretriever.name = "popular"\nranker.name = "none"')
+    settings = '[train]\nretriever.name = "popular"\nranker.name = "none"\nresume = "live"'
+    (world.workspace.root / "nextwatch.toml").write_text(settings)
     assert (world.daily().reason, world.models.live_id()) == ("m2 is the first model.", "m2")
