@@ -16,7 +16,6 @@ from nextwatch.store.models import histories, runtimes, segments
 from nextwatch.store.models.blend import Blend, CoWatch
 from nextwatch.store.models.heads import Heads, Prediction
 from nextwatch.store.models.inputs import NUMBERS, Batch, Inputs, take
-from nextwatch.store.models.top import best as best
 from nextwatch.store.specs import Spec
 
 _CHUNK_ROWS = 8192
