@@ -50,7 +50,7 @@ class FeatureStore:
     def gather(self, plan: Plan, rows: Columns, position: int | None = None) -> Columns:
         """The first half of the offline join, on the log up to `position`, or on all of it."""
         with duck.connect() as db:
-            return plan.gather(rows, ShardedReader(self._history(db, position), self.workspace.sharding))
+            return plan.gather(rows, ShardedReader(self._history(db, position), self.workspace.sharding, plan))
 
     def join(self, plan: Plan, rows: Columns, fit: Fit, position: int | None = None) -> Columns:
         """The offline path: each row's features as of its own `event_timestamp`."""

@@ -23,9 +23,17 @@ _UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}])"
 _WORD = r"[\pL\pN\pM]+"
 _TOKENS = {"query_tokens": "query", "title_tokens": "title"}
 
+# A join is small if the log has this many rows for each of its own.
+_FAR_LARGER = 10
+
 _DTYPES = {"VARCHAR": "text", "VARCHAR[]": "text[]", "TIMESTAMP": "time"}
 
 PLAYBACK = "user_id, video_id, playback_id"
+# The stored columns that the history of events is made from.
+EVENT_INPUTS = (
+    *("user_id", "video_id", "playback_id", "event", "clicked", "watch_seconds"),
+    *("timestamp", "received_at", "_outcome_at", "_identity"),
+)
 _CURRENT = f"{NEVER} AS _superseded"
 
 
@@ -86,6 +94,14 @@ class History:
     def scan(self, table: Table, columns: Iterable[str] = (), after: int = 0) -> str:
         """Rows as they were stored. Any of `columns` that none of them has is NULL."""
         return with_columns(self.log.scan(self.db, table, self.position, after), table, columns)
+
+    def size(self, table: Table) -> int:
+        """Roughly how many rows `scan` has at most."""
+        return self.log.size(table)
+
+    def is_far_larger(self, table: Table, requests: int) -> bool:
+        """Whether a join of so many requests is small, so that it pays to work out what it can leave unread."""
+        return self.size(table) >= requests * _FAR_LARGER
 
     def rows(self, view: StoredView, after: int = 0) -> str:
         """The history that a view reads, or that which the commits after `after` alone would make."""

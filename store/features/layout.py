@@ -59,11 +59,13 @@ class Layout:
         return f"SELECT {named}, _happened, _tie, _received, _superseded FROM {rows} WHERE {self.counts}"
 
     def parts(self, selected: pa.Table, vocabulary: Vocabulary) -> Iterator[Part]:
-        """What the result of `select` gives to each slot in turn."""
+        """What the result of `select` gives to each slot in turn. A row can stand for `_copies` events in a total."""
+        copies = selected["_copies"].to_numpy() if "_copies" in selected.column_names else None
         for number, aggregation in enumerate(self.features.values()):
             values = selected[f"value{number}"].combine_chunks()
             events = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
-            yield from aggregation.split(events, values.drop_null(), vocabulary)
+            for part in aggregation.split(events, values.drop_null(), vocabulary):
+                yield part if copies is None else part._replace(value=part.value * copies[part.events])
 
     def _value(self, aggregation: Aggregation) -> str:
         if isinstance(aggregation, FileValue):

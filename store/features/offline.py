@@ -5,8 +5,8 @@ visible to one range of them, and a fold sweeps those ranges once. So a popular 
 than any other.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -14,17 +14,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nextwatch.store.clock import NEVER
+from nextwatch.store.clock import BEGINNING, DAY, NEVER
 from nextwatch.store.features.aggregations import Aggregation, Window
 from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import StoredView
-from nextwatch.store.features.folds import Ints, run_starts
+from nextwatch.store.features.folds import Ints, Total, run_starts
 from nextwatch.store.features.history import History
 from nextwatch.store.features.layout import Layout
 from nextwatch.store.features.vocabulary import Texts, Vocabulary
 
 # A larger join is folded a share of its keys at a time, which takes less memory and keeps to the caches.
 _PART_ROWS = 1_000_000
+# Requests that span more than this tell too many events apart for merging the rest to pay.
+_BRIEF = 3 * DAY
 
 # (key, time) pairs as complex numbers, which NumPy searches in that order, exactly up to 2**53.
 Points = NDArray[np.complex128]
@@ -43,7 +45,7 @@ class OfflineReader:
         layout, vocabulary = Layout(view, features), Vocabulary()
         *codes, at = np.broadcast_arrays(*(texts.codes for texts in keys), at)
         sizes = [len(texts.vocabulary) for texts in keys]
-        events = self._events(layout, keys)
+        events = self._events(layout, keys, at)
         shares = max(len(at) // _PART_ROWS, 1)
         row_shares, event_shares = (
             (code % shares).astype(np.uint16) for code in (codes[0], events["code0"].to_numpy())
@@ -60,17 +62,18 @@ class OfflineReader:
                 results[name][rows] = values
         return with_texts(layout, results, vocabulary)
 
-    def _events(self, layout: Layout, keys: Sequence[Texts]) -> pa.Table:
+    def _events(self, layout: Layout, keys: Sequence[Texts], at: Ints) -> pa.Table:
         """The history of these keys; in time order where a fold needs that."""
         db = self._history.db
         for name, table in key_tables(keys).items():
             db.register(name, table)
         order = "ORDER BY _happened, _tie" if layout.keeps_events else ""
-        return db.sql(f"{select_events(layout, self._history.rows(layout.view))} {order}").to_arrow_table()
+        select = selecting(layout, self._history, at)
+        return db.sql(f"{select(self._history.rows(layout.view))} {order}").to_arrow_table()
 
 
 def key_tables(keys: Sequence[Texts]) -> dict[str, pa.Table]:
-    """What `select_events` joins to: the distinct texts of each key, with their codes."""
+    """What `selecting` joins to: the distinct texts of each key, with their codes."""
     tables = {}
     for number, texts in enumerate(keys):
         is_asked = np.zeros(len(texts.vocabulary) + 1, bool)
@@ -81,11 +84,34 @@ def key_tables(keys: Sequence[Texts]) -> dict[str, pa.Table]:
     return tables
 
 
-def select_events(layout: Layout, rows: str) -> str:
-    """A query of the `rows` of history that count for the requested keys, with the codes of those."""
+def selecting(layout: Layout, history: History, at: Ints) -> Callable[[str], str]:
+    """From rows of history to a query of those that count for the requested keys, with the codes of those."""
+    are_totals = all(isinstance(slot.fold, Total) for slot in layout.slots)
+    if are_totals and len(at) and history.is_far_larger(layout.view.table, len(at)):
+        first, last = np.clip([at.min(), at.max()], BEGINNING, NEVER).tolist()
+        if last - first <= _BRIEF:
+            return partial(_merged, layout, first, last)
+    return partial(_select, layout)
+
+
+def _select(layout: Layout, rows: str) -> str:
     joins = " ".join(f"JOIN keys{number} USING (key{number})" for number in range(len(layout.view.keys)))
     times = "_happened, _received, _superseded" + ", _tie" * layout.keeps_events
     return f"SELECT {times}, COLUMNS('^(code|value)') FROM ({layout.select(rows)}) {joins}"
+
+
+def _merged(layout: Layout, first: int, last: int, rows: str) -> str:
+    """As `_select`, with one row for all the events that no request from `first` to `last` can tell apart."""
+    times = [f"least(greatest({time}, {first - 1}), {last})" for time in ("_received", "_superseded")]
+    tiles = [
+        f"(least(greatest(_happened, {start - 1}), {window.oldest(last)}) - ({start - window.tile})) // {window.tile}"
+        for window in dict.fromkeys(slot.window for slot in layout.slots if slot.window)
+        for start in [window.oldest(first)]
+    ]
+    alike = [*(f"code{n}" for n in range(len(layout.view.keys))), *(f"value{n}" for n in range(len(layout.features)))]
+    return f"""SELECT max(_happened) AS _happened, {times[0]} AS _received, {times[1]} AS _superseded,
+                      {", ".join(alike)}, count(*) AS _copies
+               FROM ({_select(layout, rows)}) GROUP BY {", ".join([*alike, *times, *tiles])}"""
 
 
 def sort_requests(codes: Codes, sizes: Sequence[int], at: Ints) -> tuple[Ints, Points]:

@@ -19,6 +19,7 @@ from nextwatch.store.features.definitions import StoredView
 from nextwatch.store.features.folds import Ints
 from nextwatch.store.features.history import History
 from nextwatch.store.features.layout import Layout
+from nextwatch.store.features.narrowing import Narrowing
 from nextwatch.store.features.offline import Folded, OfflineReader
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.features.vocabulary import ABSENT, Texts, Vocabulary
@@ -36,19 +37,20 @@ Block = tuple[slice, Columns]
 
 
 class ShardedReader:
-    """It shards a view only if its history calls for that. Results are in memory."""
+    """For one `plan.gather`. It shards a view only if its history calls for that. Results are in memory."""
 
-    def __init__(self, history: History, sharding: Sharding) -> None:
-        self._history = history
+    def __init__(self, history: History, sharding: Sharding, plan: Plan) -> None:
+        self._narrowing = Narrowing(history, [Layout(*step) for step in plan.stored])
         self._sharding = sharding
 
     def read(self, view: StoredView, features: Sequence[str], keys: Sequence[Texts], at: Ints) -> Columns:
         layout, rows = Layout(view, features), _length(keys, at)
-        if not (rows and self._sharding.is_needed(bytes_of(layout, self._history.log.size(view.table)))):
-            return OfflineReader(self._history).read(view, features, keys, at)
+        history = self._narrowing.history(view, keys[0], at)
+        if not (rows and self._sharding.is_needed(bytes_of(layout, history.size(view.table)))):
+            return OfflineReader(history).read(view, features, keys, at)
         with self._sharding.folder() as folder:
             block_rows = _block_rows(self._sharding, [layout])
-            return _Joined(self._history, self._sharding, folder, layout, keys, at, block_rows).whole(features)
+            return _Joined(history, self._sharding, folder, layout, keys, at, block_rows).whole(features)
 
 
 def gather_blocks(history: History, sharding: Sharding, plan: Plan, rows: Columns) -> Iterator[Block]:
@@ -57,9 +59,9 @@ def gather_blocks(history: History, sharding: Sharding, plan: Plan, rows: Column
     layouts = [Layout(*step) for step in plan.stored]
     block_rows = _block_rows(sharding, layouts)
     with sharding.folder() as folder:
-        reader = _Spilling(history, sharding, folder, block_rows, plan.looked_up)
+        reader = _Spilling(history, sharding, folder, block_rows, plan)
         spills = count > 1 and sharding.is_needed(sum(bytes_of(layout, 0, count) for layout in layouts))
-        values = plan.gather(rows, reader if spills else ShardedReader(history, sharding))
+        values = plan.gather(rows, reader if spills else ShardedReader(history, sharding, plan))
         for number, start in enumerate(range(0, count, block_rows)):
             spilled = {name: column for joined in reader.joined for name, column in joined.block(number).items()}
             place = slice(start, min(start + block_rows, count))
@@ -67,14 +69,12 @@ def gather_blocks(history: History, sharding: Sharding, plan: Plan, rows: Column
 
 
 class _Spilling:
-    """A reader that returns only the features that are `wanted` as keys, and keeps all of them in `joined`."""
+    """A reader that returns only the features that the plan needs as keys, and keeps all of them in `joined`."""
 
-    def __init__(
-        self, history: History, sharding: Sharding, folder: Path, block_rows: int, wanted: Collection[str]
-    ) -> None:
-        self._plain = ShardedReader(history, sharding)
+    def __init__(self, history: History, sharding: Sharding, folder: Path, block_rows: int, plan: Plan) -> None:
+        self._plain = ShardedReader(history, sharding, plan)
         self._join = partial(_Joined, history, sharding, folder, block_rows=block_rows)
-        self._wanted = wanted
+        self._wanted = plan.looked_up
         self.joined: list[_Joined] = []
 
     def read(self, view: StoredView, features: Sequence[str], keys: Sequence[Texts], at: Ints) -> Columns:
@@ -111,7 +111,7 @@ class _Joined:
         # For each file, what its codes are in that vocabulary.
         self._codes: dict[Path, NDArray[np.int32]] = {}
         view, sizes = layout.view, [len(texts.vocabulary) for texts in keys]
-        count = sharding.count(bytes_of(layout, history.log.size(view.table), self._rows))
+        count = sharding.count(bytes_of(layout, history.size(view.table), self._rows))
         logger.log(
             logging.INFO if count > sharding.engine.width else logging.DEBUG,
             "Joining %s in %s shards",
@@ -120,7 +120,7 @@ class _Joined:
         )
         pieces = []
         with sharding.folder() as inputs:
-            select, tables = partial(offline.select_events, layout), offline.key_tables(keys)
+            select, tables = offline.selecting(layout, history, at), offline.key_tables(keys)
             events = sharding.split(inputs, history, view, select, count, by="code0", tables=tables)
             requests = _split_requests(inputs, keys, at, block_rows, count)
             job = _Job(layout, sizes, block_rows, math.ceil(self._rows / block_rows), sharding.shard_bytes, folder)

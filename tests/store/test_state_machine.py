@@ -339,8 +339,23 @@ class StoreMachine(RuleBasedStateMachine):
             for version, features, position, at, served in self.remembered[::3] if self.agrees else ():
                 plan = self.store.plan(registry.load(self.workspace.database, version), features)
                 assert_same(bits(self.store.join(plan, entity_rows([at]), Fit(), position)), served)
+            if self.agrees:
+                self.a_small_join_agrees()
             if self.agrees and self.also_in_shards:
                 self.shards_agree()
+
+    def a_small_join_agrees(self):
+        """It reads only a few keys and times of the log, and merges the events that its requests see alike."""
+        plan = self.store.plan(self.store.definitions(), self.remembered[-1][1])
+        times = [self.now // TILE * TILE + shift for shift in (-HOUR, -1, 0, HOUR + 1)]
+        asked = [row for row in range(len(times) * len(REQUESTS)) if row % len(REQUESTS) in (1, 7)]
+        with (
+            mock.patch("nextwatch.store.features.history._FAR_LARGER", 0),
+            mock.patch("nextwatch.store.features.narrowing._MOST_SHARE", 100),
+        ):
+            joined = self.store.join(plan, columns.take(entity_rows(times), asked), Fit())
+        expected = self.expected(self.reference.position, times)
+        assert plain(joined) == {name: [values[row] for row in asked] for name, values in expected.items()}
 
     def shards_agree(self):
         """With so little memory, each user is too large for a shard, and is joined in stretches."""
