@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from . import processes
+from benchmarks.harness import processes
 
 _READY = b"GET /readyz?strict=true HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
 _PATIENCE_SECONDS = 120

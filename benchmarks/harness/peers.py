@@ -5,7 +5,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from .processes import ROOT
+from benchmarks.harness.processes import ROOT
 
 # glibc would hand each large tensor back to the system, and the next step would fault it in again.
 KEEP_MEMORY = ("MALLOC_MMAP_THRESHOLD_=4000000000", "MALLOC_TRIM_THRESHOLD_=4000000000")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import timing
+from benchmarks.harness import timing
 
 ROOT = Path(__file__).resolve().parents[2]
 NEXTWATCH = (sys.executable, "-m", "nextwatch.cli")

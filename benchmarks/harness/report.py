@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .timing import Figures, peak_bytes
+from benchmarks.harness.timing import Figures, peak_bytes
 
 Row = tuple[str, ...]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from . import processes, report
-from .timing import Figures
+from benchmarks.harness import processes, report
+from benchmarks.harness.timing import Figures
 
 
 class Works:

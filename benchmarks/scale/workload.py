@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.harness.synthetic import ids, shares, zipf
+
 DAYS, EVENTS_A_USER, VIDEOS_A_CHANNEL = 30, 100, 10
 CLICK_RATE = 0.2
 DAY = 86_400_000_000
-START = np.datetime64("2024-03-01", "us").astype(np.int64)
+START = int(np.datetime64("2024-03-01", "us").astype(np.int64))
 LANGUAGES = pa.array(["en", "es", "hi", "pt", "zh"])
 
 
@@ -35,8 +37,8 @@ def write(folder: Path, events: int, shape: Shape = Shape(), start: int = START)
     (folder / "events").mkdir(parents=True)
 
     def draw(values: pa.Array, count: int, weights: np.ndarray | None = None) -> pa.Array:
-        shares = _shares(np.ones(len(values)) if weights is None else weights)
-        drawn = np.arange(len(values)).repeat(rng.multinomial(count, shares))
+        chances = shares(np.ones(len(values)) if weights is None else weights)
+        drawn = np.arange(len(values)).repeat(rng.multinomial(count, chances))
         return values.take(rng.permutation(drawn))
 
     profiles = {
@@ -48,7 +50,7 @@ def write(folder: Path, events: int, shape: Shape = Shape(), start: int = START)
     }
     catalogue = {
         "video_id": videos,
-        "channel_id": draw(channels, len(videos), _zipf(len(channels))),
+        "channel_id": draw(channels, len(videos), zipf(len(channels))),
         "language": draw(LANGUAGES, len(videos)),
         "duration_seconds": rng.integers(600, 1200, len(videos)),
         "published_at": _times(start - rng.integers(0, 1000 * DAY, len(videos))),
@@ -57,8 +59,8 @@ def write(folder: Path, events: int, shape: Shape = Shape(), start: int = START)
     pq.write_table(pa.table(profiles), folder / "users.parquet")
     pq.write_table(pa.table(catalogue), folder / "videos.parquet")
 
-    activity = _shares(rng.lognormal(sigma=1.0, size=len(users)), shape.huge_user)
-    popularity = _shares(_zipf(len(videos)), shape.huge_video)
+    activity = shares(rng.lognormal(sigma=1.0, size=len(users)), shape.huge_user)
+    popularity = shares(zipf(len(videos)), shape.huge_video)
     for day, count in enumerate(np.diff(np.linspace(0, events, DAYS + 1).astype(int))):
         clicked = rng.random(count) < CLICK_RATE
         impressions = {
@@ -74,18 +76,8 @@ def write(folder: Path, events: int, shape: Shape = Shape(), start: int = START)
 
 
 def _ids(prefix: str, count: int) -> pa.Array:
-    return pa.array([f"{prefix}{number}" for number in range(count)])
+    return pa.array(ids(prefix, range(count)))
 
 
 def _times(micros: np.ndarray) -> pa.Array:
     return pa.array(micros, pa.timestamp("us"))
-
-
-def _zipf(count: int) -> np.ndarray:
-    return 1 / (np.arange(count) + 10)
-
-
-def _shares(weights: np.ndarray, first: float = 0) -> np.ndarray:
-    shares = weights / weights.sum() * (1 - first)
-    shares[0] += first
-    return shares
