@@ -46,7 +46,8 @@ class ColumnResponse(OnlineResponse):
 
     @cached_property
     def proto(self) -> GetOnlineFeaturesResponse:  # type: ignore[override]
-        response = GetOnlineFeaturesResponse(metadata={"feature_names": {"val": [*self._given, *self._features]}})
+        response = GetOnlineFeaturesResponse()
+        response.metadata.feature_names.val.extend([*self._given, *self._features])
         times = _Vector(event_timestamps=[{"seconds": second} for second in self._seconds()]).SerializeToString()
         parts = [_encoded(values, ValueType.UNKNOWN) for values in self._given.values()]
         for column in self._features.values():
