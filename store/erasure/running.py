@@ -72,15 +72,20 @@ def finish(workspace: Workspace) -> None:
 
 def _run(workspace: Workspace, order: _Order, *, is_resumed: bool) -> Erased:
     with workspace.log.compactor.lock:
-        rows = _clear_stores(workspace, order, is_resumed)
+        rows, has_residue = _clear_stores(workspace, order, is_resumed)
+    if has_residue:
+        workspace.online.scrub()
     logged = requests.clear(workspace)
     rejected = rejects.clear(workspace.rejected, order.user_ids)
     files.remove(workspace.erasing)
     return Erased(len(order.user_ids), rows["events"], rows["users"], rows["files"], logged, rejected)
 
 
-def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> dict[Table, int]:
-    """Most files are rewritten while writes go on. Those wait only for the newest, and for the online store."""
+def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> tuple[dict[Table, int], bool]:
+    """The users' rows in each table, and whether the online store needs scrubbing.
+
+    Most files are rewritten while writes go on. Those wait only for the newest.
+    """
     log, reach = workspace.log, Reach(_versions(workspace))
     with duck.connect() as db, ExitStack() as replacing:
         rewriting = Rewriting(db, replacing, order.user_ids, reach.kept, order.key, tombstones.new_life(order.begun))
@@ -101,15 +106,20 @@ def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> dict
             # After a crash, the state may have been built from files of which only some were rewritten.
             head = workspace.online.head()
             rebuild = is_resumed or bool(head and head.definitions in revised)
-            workspace.online.erase(order.user_ids if is_known else [], rebuild=rebuild)
+            has_residue = workspace.online.erase(order.user_ids if is_known else [], rebuild=rebuild)
+            _clear_the_rest(workspace, order.user_ids)
+            rows = {table: sum(rewriting.counts[path] for path in log.listed(table)) for table in _TABLES}
+    return rows, has_residue
 
-            entries.erase(workspace, order.user_ids)
-            log.clear_derived()
-            files.remove_drafts(workspace.rejected)
-            scratch.sweep(workspace.data)
-            metadata.scrub(workspace.database)
-            remove_moved_database(workspace.data)
-            return {table: sum(rewriting.counts[path] for path in log.listed(table)) for table in _TABLES}
+
+def _clear_the_rest(workspace: Workspace, user_ids: Sequence[str]) -> None:
+    """The metadata database, and what is derived or was left by a crash. Callers hold the write lock."""
+    entries.erase(workspace, user_ids)
+    workspace.log.clear_derived()
+    files.remove_drafts(workspace.rejected)
+    scratch.sweep(workspace.data)
+    metadata.scrub(workspace.database)
+    remove_moved_database(workspace.data)
 
 
 def _versions(workspace: Workspace) -> list[Definitions]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from nextwatch.store import duck, files
 from nextwatch.store.log.pieces import write_segment
 
-_THEIRS = "user_id IN (FROM erased)"
+_THEIRS = "coalesce(user_id IN (FROM erased), false)"
 
 
 class Rewriting:
@@ -42,11 +42,12 @@ class Rewriting:
                 theirs = f"SELECT count(*) FROM {rows} WHERE {_THEIRS}"
                 self.counts[path] = duck.row(self._db, theirs)[0] if "user_id" in columns else 0
                 if self.counts[path]:
-                    others = f"FROM {rows} WHERE NOT coalesce({_THEIRS}, false)"
+                    others = f"FROM {rows} WHERE NOT {_THEIRS}"
                     query = self._stripped(rows, columns) if path.parent.name == "events" else others
                     write_segment(self._db, query, self._replacing.enter_context(files.atomic(path)))
 
     def _stripped(self, rows: str, columns: list[str]) -> str:
         changes = {column: "NULL" for column in columns if column not in self._kept} | self._disguises
-        replaced = (f"if({_THEIRS}, {new}, {duck.name(name)}) AS {duck.name(name)}" for name, new in changes.items())
-        return f"SELECT * REPLACE ({', '.join(replaced)}) FROM {rows}"
+        replaced = (f"if(_theirs, {new}, {duck.name(name)}) AS {duck.name(name)}" for name, new in changes.items())
+        marked = f"(SELECT *, {_THEIRS} AS _theirs FROM {rows})"
+        return f"SELECT * EXCLUDE (_theirs) REPLACE ({', '.join(replaced)}) FROM {marked}"

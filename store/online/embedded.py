@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import islice, takewhile
 from operator import itemgetter
 from pathlib import Path
@@ -46,6 +46,7 @@ class _Draft:
     def __init__(self, folder: Path, *, sync: bool) -> None:
         files.remove(folder)
         folder.mkdir()
+        self.name = folder.name
         self.environment = Handle(folder, sync=sync).environment
 
     def get(self, keys: Sequence[bytes]) -> list[bytes]:
@@ -110,30 +111,52 @@ class Lmdb:
             with environment.begin(write=True) as transaction:
                 yield _Writing(_Transaction(transaction), lambda: drafting.enter_context(self._replacing()))
 
-    def scrub(self) -> None:
+    @contextmanager
+    def scrubbing(self) -> Iterator[Callable[[Sequence[bytes]], None]]:
         """Into a new file, key by key: even LMDB's compacting copy keeps deleted keys in its inner pages."""
+
+        def finish(written: Sequence[bytes]) -> None:
+            with self.reading() as newer:
+                copy.put(zip(written, newer.get(written), strict=True))
+            self._adopt(copy)
+
         with _explained():
             self._environment()
-            with self._replacing() as copy, self.reading() as source:
-                items = filter(itemgetter(1), source.items(b""))
-                while chunk := list(islice(items, _COPIED_TOGETHER)):
-                    copy.put(chunk, append=True)
+            with self._drafting("copy") as copy:
+                with self.reading() as source:
+                    items = filter(itemgetter(1), source.items(b""))
+                    while chunk := list(islice(items, _COPIED_TOGETHER)):
+                        copy.put(chunk, append=True)
+                yield finish
 
     @contextmanager
     def _replacing(self) -> Iterator[_Draft]:
-        """When the block ends, the draft is the store. Reads that have begun go on in the old file."""
-        folder, old = self._folder / "draft", self._folder.with_name("old")
+        """When the block ends, the draft is the store."""
+        with self._drafting("draft") as draft:
+            yield draft
+            self._adopt(draft)
+
+    @contextmanager
+    def _drafting(self, name: str) -> Iterator[_Draft]:
         try:
-            draft = _Draft(folder, sync=self._sync)
-            with draft.environment:
+            with locks.plain(self._swapping):
+                draft = _Draft(self._folder / name, sync=self._sync)
+            with closing(draft.environment):
                 yield draft
+        finally:
+            shutil.rmtree(self._folder / name, ignore_errors=True)
+
+    def _adopt(self, draft: _Draft) -> None:
+        """Reads that have begun go on in the old file. Any other draft goes with that."""
+        draft.environment.close()
+        old = self._folder.with_name("old")
+        try:
             with locks.plain(self._swapping):
                 files.remove(old)
                 self._folder.rename(old)
-                (old / folder.name).rename(self._folder)
+                (old / draft.name).rename(self._folder)
         finally:
-            for left in (folder, old):
-                shutil.rmtree(left, ignore_errors=True)
+            shutil.rmtree(old, ignore_errors=True)
 
     def _environment(self) -> lmdb.Environment:
         """Of the file that is there now, which another process may have replaced."""

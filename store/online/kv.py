@@ -1,6 +1,6 @@
 """What the online store asks of a key-value store."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -13,12 +13,12 @@ class Read(Protocol):
     def get(self, keys: Sequence[bytes]) -> list[bytes]:
         """Empty bytes for a key that is not there."""
 
+    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Every key that starts with `prefix`, and its value, at least once. It may span several updates."""
+
 
 class Write(Read, Protocol):
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None: ...
-
-    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """Every key that starts with `prefix`, and its value, at least once."""
 
     def drop(self, prefix: bytes) -> None:
         """Delete every key that starts with `prefix`."""
@@ -34,5 +34,8 @@ class KeyValues(Protocol):
     def writing(self) -> AbstractContextManager[Write]:
         """All of the block's writes take effect together, or none. It reads its own writes."""
 
-    def scrub(self) -> None:
-        """Leave no trace of keys that were emptied, or of earlier values. Callers hold the write lock."""
+    def scrubbing(self) -> AbstractContextManager[Callable[[Sequence[bytes]], None]]:
+        """Prepare, while writes go on, to leave no trace of keys that were emptied or of earlier values.
+
+        To finish, call what it yields with the keys written meanwhile, under the write lock.
+        """

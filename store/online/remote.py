@@ -4,7 +4,7 @@ All state is in one hash, so that a read of several keys is atomic, and so that 
 to evict, can only evict everything. That is noticed, and the state is built again from the log.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -38,6 +38,9 @@ class _Reading:
         self._head = head
         return values
 
+    def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        return _items(self._client, self._name, prefix)
+
 
 class _Writing:
     """Changes wait in memory for one MULTI. A state built from nothing goes to a draft that is then renamed."""
@@ -60,7 +63,7 @@ class _Writing:
             self._flush(self._client.pipeline().hincrby(self._target, _FLUSHES))
 
     def items(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
-        stored: Any = self._client.hscan_iter(self._target, prefix + b"*", _FIELDS_PER_COMMAND)
+        stored = _items(self._client, self._target, prefix)
         yield from (item for item in stored if item[0] not in self._changes)
         yield from (item for item in self._changes.items() if item[0].startswith(prefix))
 
@@ -116,10 +119,15 @@ class Redis:
             yield writing
             writing.commit()
 
-    def scrub(self) -> None:
+    @contextmanager
+    def scrubbing(self) -> Iterator[Callable[[Sequence[bytes]], None]]:
         """Only a build that was cut short can have left anything."""
-        with _explained():
+
+        def finish(written: Sequence[bytes]) -> None:
             self._client.unlink(f"{self._name}:draft")
+
+        with _explained():
+            yield finish
 
     def _connect(self, url: str, seconds: float) -> redis.Redis:
         # One more try replaces a connection that a restart has broken. A server that is slow gets none.
@@ -136,6 +144,11 @@ class Redis:
 def _get(client: redis.Redis, name: str, keys: Sequence[bytes]) -> list[bytes]:
     values: Any = client.execute_command("HMGET", name, *keys)
     return [value or b"" for value in values]
+
+
+def _items(client: redis.Redis, name: str, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+    items: Iterator[tuple[bytes, bytes]] = client.hscan_iter(name, prefix + b"*", _FIELDS_PER_COMMAND)
+    return items
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.log import Log
-from nextwatch.store.online import forgetting, materialize
+from nextwatch.store.online import forgetting, journal, materialize
 from nextwatch.store.online.cells import prefix_of
 from nextwatch.store.online.head import Head, read_head
 from nextwatch.store.online.kv import KeyValues, Read, StateMoved, Write
@@ -63,26 +63,62 @@ class OnlineState:
                 self._advance(rebuild)
         self._level_in = self._kv.incarnation
 
-    def erase(self, user_ids: Sequence[str], *, rebuild: bool) -> None:
+    def erase(self, user_ids: Sequence[str], *, rebuild: bool) -> bool:
         """Apply the log's newest commit, an erasure of these users. Callers hold the write lock.
 
-        Unless the state is built anew, processes keep what they remember of videos.
+        Unless the state is built anew, processes keep what they remember of videos. Says whether `scrub` must follow.
         """
-        if (head := self.head()) and (rebuild or head.position != self._log.head() - 1):
+        if (head := self.head()) is None:
+            with self._kv.scrubbing() as finish:
+                finish([])
+            return False
+        if rebuild or head.position != self._log.head() - 1:
             self.materialize(rebuild=True)
-        elif head:
-            with self._writing() as kv:
-                if read_head(kv) != head:
-                    raise Unavailable("The online store lost its state during the erasure. Try again.")
-                memo = self._follow(kv, head)
-                views = list(memo.views.values())
-                theirs = [view for view in views if view.view.keys[0].name == "user_id"]
-                kv.put((key, b"") for view in theirs for key in view.keys(user_ids))
-                self._advance_to(kv, head, memo, commits=self._log.commits(after=head.position))
-                if user_ids:
-                    forgetting.forget_unused(kv, views, memo.vocabulary)
-        if user_ids:
-            self._kv.scrub()
+            return False
+        with self._writing() as kv:
+            if read_head(kv) != head:
+                raise Unavailable("The online store lost its state during the erasure. Try again.")
+            memo = self._follow(kv, head)
+            theirs = [view for view in memo.views.values() if view.view.keys[0].name == "user_id"]
+            kv.put((key, b"") for view in theirs for key in view.keys(user_ids))
+            self._advance_to(kv, head, memo, commits=self._log.commits(after=head.position))
+            if user_ids:
+                journal.start(kv)
+        return bool(user_ids)
+
+    def scrub(self) -> None:
+        """Remove the terms and the bytes that an erasure has left. Writes wait only while it catches up with them.
+
+        If it cannot, because the definitions changed or the state was lost meanwhile, the state is built anew.
+        """
+        if not (self._forget_unused() and self._drop_old_bytes()):
+            self.materialize(rebuild=True)
+
+    def _forget_unused(self) -> bool:
+        with self._log.lock, self._kv.reading() as read:
+            if (head := read_head(read)) is None:
+                return False
+            memo, incarnation = self._follow(read, head), self._kv.incarnation
+        unused = forgetting.Unused(self._kv, list(memo.views.values()), memo.vocabulary, head.terms)
+        with self._log.lock, self._writing() as kv:
+            head, written = read_head(kv), journal.written(kv)
+            if head is None or written is None or self._kv.incarnation != incarnation:
+                return False
+            if (now := self._follow(kv, head)).definitions.version != memo.definitions.version:
+                return False
+            unused.forget(kv, now.vocabulary, written)
+            # An update of nothing, by which other processes learn what was forgotten.
+            self._advance_to(kv, head, now, commits=[])
+        return True
+
+    def _drop_old_bytes(self) -> bool:
+        with self._kv.scrubbing() as finish, self._log.lock:
+            with self._kv.writing() as kv:
+                if (written := journal.written(kv)) is None:
+                    return False
+                written += journal.stop(kv)
+            finish(written)
+        return True
 
     def _read(self, use: Callable[[Snapshot], Result]) -> Result:
         while True:
@@ -117,7 +153,7 @@ class OnlineState:
     @contextmanager
     def _writing(self) -> Iterator[Write]:
         try:
-            with self._kv.writing() as kv:
+            with self._kv.writing() as store, journal.noting(store) as kv:
                 yield kv
         except BaseException:
             # The vocabulary may have changed in ways that were never stored. The state still has all that was

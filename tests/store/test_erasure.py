@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from nextwatch.store.features.definitions import Definitions, Key, StoredView, V
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.ingest import ImportOptions, import_files, import_rows, undo_import
+from nextwatch.store.online import forgetting
 from nextwatch.store.online.cells import ViewCells
 from nextwatch.store.workspace import Workspace
 
@@ -113,6 +115,43 @@ def test_a_server_keeps_its_videos_and_neither_brings_back_nor_confuses_a_forgot
     import_rows(server, "events", [event("search", T + 2 * HOUR, BOB, None, query="zyzzyva")], live=True)
     for workspace in server, busy, Workspace(busy.root):
         assert both(workspace, ["search_tokens"], BOB) == [["cats", "dogs", "zyzzyva"]]
+
+
+@pytest.mark.parametrize("meanwhile", ["a write", "a rebuild", "a view goes"])
+def test_others_go_on_while_the_online_store_is_scrubbed(busy, monkeypatch, meanwhile):
+    """After the search for unused words, Bob uses one of Ann's. After the copy of the store, he watches again."""
+    other, rows = Workspace(busy.root), [report(BOB, 9), event("search", T + HOUR, BOB, None, query="zyzzyva")]
+
+    def interrupt():
+        assert not busy.lock.is_locked
+        import_rows(other, "events", [rows.pop()], live=True)
+        if meanwhile == "a rebuild" and not rows:
+            other.online.materialize(rebuild=True)
+        elif meanwhile == "a view goes" and not rows:
+            views = [view for view in registry.current(other.database).views if view.name != "video_vectors"]
+            registry.write(other.database, b"", Definitions(views=tuple(views)))
+            other.online.keep_up()
+
+    def searching(*arguments):
+        unused = search(*arguments)
+        interrupt()
+        return unused
+
+    @contextmanager
+    def copying():
+        with copy() as finish:
+            interrupt()
+            yield finish
+
+    search, copy, build = forgetting.Unused, busy.online._kv.scrubbing, busy.online.head().build
+    monkeypatch.setattr(forgetting, "Unused", searching)
+    monkeypatch.setattr(busy.online._kv, "scrubbing", copying)
+    erasure.erase(busy, [ANN])
+
+    assert (busy.online.head().build == build) == (meanwhile == "a write")
+    assert traces(busy, SECRETS).keys() == {"zyzzyva"}
+    for workspace in other, Workspace(busy.root):
+        assert both(workspace, ["search_tokens", "video_watch_seconds_30d"], BOB) == [["cats", "zyzzyva"], 29]
 
 
 @embedded_only
