@@ -78,7 +78,7 @@ def _loop(workspace: Workspace, site: Simulation, folder: Path, json: bool) -> N
         output.metrics(metrics)
         output.say("\nThese figures are from simulated data.")
         predictions.show_audit(report)
-        output.say(f"\nTry: {options.command_in(folder)} recommend {users[0]} -k 3 --explain")
+        output.say(f"\nTry: {options.command_in(folder)} recommend {next(iter(examples), users[0])} -k 3 --explain")
     if report.mismatches:
         raise typer.Exit(1)
 
