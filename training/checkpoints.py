@@ -5,18 +5,19 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from nextwatch.store import files
 from nextwatch.store.errors import NextwatchError
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.models.inputs import FIRST_TERM
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -44,20 +45,19 @@ class Checkpoint:
         weights = (as_served and self.exported.get(value)) or self.segments[value]
         return replace(self, weights=weights, segments={}, exported={})
 
-    @torch.no_grad()
-    def restore(self, weights: Mapping[str, Tensor], vocabularies: dict[str, Vocabulary]) -> None:
+    def restore(self, weights: Mapping[str, "Tensor"], vocabularies: dict[str, Vocabulary]) -> None:
         """Each term keeps its row, wherever that now is. New terms and new features stay as they were made."""
-        for name, weight in weights.items():
+        for name, tensor in weights.items():
             if name not in self.weights:
                 continue
-            saved, table = torch.from_numpy(self.weights[name]), name.removesuffix(".weight").rpartition(".")[2]
+            weight, saved, table = tensor.numpy(), self.weights[name], name.removesuffix(".weight").rpartition(".")[2]
             if table in vocabularies:
                 old = self.vocabularies[table]
-                now = torch.from_numpy(old.translate(np.arange(len(old), dtype=np.int32), vocabularies[table]))
+                now = old.translate(np.arange(len(old), dtype=np.int32), vocabularies[table])
                 weight[:FIRST_TERM] = saved[:FIRST_TERM]
                 weight[FIRST_TERM + now[now >= 0]] = saved[FIRST_TERM:][now >= 0]
             elif saved.shape == weight.shape:
-                weight.copy_(saved)
+                weight[...] = saved
 
     def save(self, path: Path) -> None:
         terms = {name: vocabulary.terms() for name, vocabulary in self.vocabularies.items()}

@@ -11,10 +11,10 @@ from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.models.bundle import Bundle, Manifest
 from nextwatch.store.settings import Settings
 from nextwatch.store.workspace import Workspace
-from nextwatch.training import evaluation
 from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.comparison.auto import AUTO, Auto, AutoSettings
 from nextwatch.training.dataset import Dataset
+from nextwatch.training.evaluation.after_training import on_test
 from nextwatch.training.rankers import RANKERS, RankerModel
 from nextwatch.training.resuming import checkpoint_file, resume
 from nextwatch.training.retrieval import RetrievalTrainer
@@ -107,7 +107,7 @@ def train_bundle(store: FeatureStore, options: TrainSettings, until: int) -> tup
     if second:
         stage = train_second_stage(data, second, plan, samples_for(data, plan, retrieval, first, tuned), earlier)
     ranker, test = (stage.ranker, stage.test) if stage else (None, None)
-    metrics = evaluation.on_test(data, retrieval.watches, earlier, plan, tuned.retriever, ranker, test)
+    metrics = on_test(data, retrieval.watches, earlier, plan, tuned.retriever, ranker, test)
 
     logger.info("Training the retriever on, over everything")
     final = retrieval.finish(first, tuned)

@@ -13,12 +13,13 @@ from nextwatch.store.feature_store import FeatureStore
 from nextwatch.store.features.plan import Plan
 from nextwatch.store.models.bundle import Bundle
 from nextwatch.store.workspace import Workspace
-from nextwatch.training import evaluation, segments
+from nextwatch.training import segments
 from nextwatch.training.assembling import Checkpoints, assemble
 from nextwatch.training.cards import card_of
 from nextwatch.training.checkpoints import Checkpoint
 from nextwatch.training.comparison.auto import AUTO
 from nextwatch.training.dataset import Dataset
+from nextwatch.training.evaluation.after_training import on_test
 from nextwatch.training.periods import Periods
 from nextwatch.training.rankers import RANKERS, Fitted, RankerModel, fit_ranker
 from nextwatch.training.rankers.base import Labelled, RankingTask
@@ -85,7 +86,7 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
     if periods.test < periods.end:
         trained = retrieval.resume(model, start, options.resume_passes, periods.test)
         learned = data.watches.between(BEGINNING, periods.test)
-        metrics = evaluation.on_test(data, retrieval.watches, learned, plan, trained.retriever, ranker, test)
+        metrics = on_test(data, retrieval.watches, learned, plan, trained.retriever, ranker, test)
     trained = retrieval.resume(model, trained.checkpoint, options.resume_passes, periods.end)
     ranker = stage.served(data) if stage else ranker
     ranker = ranker and recalibrated(data, ranker, trained.retriever)

@@ -106,8 +106,10 @@ def _outdated(data: Dataset, plan: Plan) -> list[str]:
     silence = timedelta(microseconds=data.periods.end - int(data.watches.times[-1]))
     numbers = (name for name in plan.features if not data.definitions.dtype(name).startswith("text"))
     if outdated := [name for name in numbers if _lifetime(data.definitions, name) < silence]:
+        hours = silence / timedelta(hours=1)
+        ago = f"{silence.days:,} days" if hours >= 48 else f"{hours:.1f} hours"
         logger.info(
-            "The last watch was %d days ago, so the ranker ignores %d features that expire", silence.days, len(outdated)
+            "The last watch was %s ago, so the ranker ignores features that expire: %s", ago, ", ".join(outdated)
         )
     return outdated
 

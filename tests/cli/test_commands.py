@@ -9,6 +9,8 @@ import pytest
 
 from nextwatch.cli import export
 from nextwatch.cli.main import main
+from nextwatch.store import clock
+from nextwatch.store.ingest import import_rows
 
 
 @pytest.fixture
@@ -37,13 +39,19 @@ def ask(run):
 
 
 @pytest.mark.parametrize(
-    "command", [["--help"], ["status"], ["import", "users", "users.csv", "--dry-run"], ["recommend", "u1"], ["audit"]]
+    "command",
+    ["--help", "status", "import users users.csv --dry-run", "recommend u1", "audit", "evaluate --on later"],
 )
 def test_commands_that_do_not_train_load_neither_feast_nor_torch(trained, command, tmp_path):
     (tmp_path / "users.csv").write_text("user_id\nnew\n")
-    block = "import sys; sys.modules.update(feast=None, torch=None); from nextwatch.cli.main import main; main()"
+    import_rows(trained, "events", [{"user_id": "new", "video_id": "v1", "timestamp": clock.now() // clock.SECOND}])
+    block = (
+        "import sys; from nextwatch.cli.main import main\n"
+        "try: main()\n"
+        "finally: assert not sys.modules.keys() & {'feast', 'torch'}"
+    )
     result = subprocess.run(
-        [sys.executable, "-c", block, "-C", trained.root, *command], capture_output=True, cwd=tmp_path
+        [sys.executable, "-c", block, "-C", trained.root, *command.split()], capture_output=True, cwd=tmp_path
     )
     assert result.returncode == 0, result.stderr
 

@@ -73,7 +73,7 @@ def test_on_an_old_log_the_second_stage_adds_co_watching_and_ignores_what_has_ex
     with caplog.at_level("INFO", "nextwatch"):
         manifest = train(workspace, {"retriever.name": "popular", "ranker.max_rounds": 1, "ranker.encoder.kind": "gru"})
     assert manifest.ranker.blend.co_watch > 0
-    assert "features that expire" in caplog.text
+    assert "days ago, so the ranker ignores features that expire: " in caplog.text
     assert up_next(workspace, "m3", "m4") == "m5"
 
 

@@ -1,7 +1,6 @@
 """How well a model does on what it has not seen."""
 
-from nextwatch.training.evaluation.after_training import impressions, next_watch, on_test
 from nextwatch.training.evaluation.report import Evaluation
 from nextwatch.training.evaluation.running import EvaluateSettings, evaluate
 
-__all__ = ["EvaluateSettings", "Evaluation", "evaluate", "impressions", "next_watch", "on_test"]
+__all__ = ["EvaluateSettings", "Evaluation", "evaluate"]

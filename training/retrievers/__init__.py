@@ -1,14 +1,19 @@
-"""Candidate generation. The first model listed is the default."""
+"""Candidate generation."""
+
+from typing import TYPE_CHECKING, Any
 
 from nextwatch.training.retrievers.base import RetrieverModel
-from nextwatch.training.retrievers.popular import Popular
-from nextwatch.training.retrievers.two_tower import TwoTowerRetriever
-from nextwatch.training.retrievers.youtube import YouTubeRetriever
 
-RETRIEVERS: dict[str, type[RetrieverModel]] = {
-    "youtube": YouTubeRetriever,
-    "two_tower": TwoTowerRetriever,
-    "popular": Popular,
-}
+if TYPE_CHECKING:
+    from nextwatch.training.retrievers.registry import RETRIEVERS
 
 __all__ = ["RETRIEVERS", "RetrieverModel"]
+
+
+def __getattr__(name: str) -> Any:
+    """The networks load torch, which `evaluate` does not need for its baseline."""
+    if name != "RETRIEVERS":
+        raise AttributeError(name)
+    from nextwatch.training.retrievers.registry import RETRIEVERS
+
+    return RETRIEVERS

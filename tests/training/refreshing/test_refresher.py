@@ -8,7 +8,7 @@ from nextwatch.simulator import Driver, InProcess, LoggingPolicy
 from nextwatch.store.clock import DAY
 from nextwatch.store.feature_store import FeatureStore
 from nextwatch.training.checkpoints import Checkpoint
-from nextwatch.training.refreshing import stages
+from nextwatch.training.refreshing import refresher, stages
 from nextwatch.training.refreshing.judging import Recent
 from nextwatch.training.refreshing.settings import DailySettings
 from nextwatch.training.resuming import checkpoint_file
@@ -68,3 +68,9 @@ def test_a_kind_of_model_goes_through_the_four_stages(world, unchecked):
     # Once its own rows have left the window, it goes back to everyone's.
     world.run.now += 20 * DAY
     assert standing().stage == "start"
+
+
+def test_a_model_that_recorded_down_sampling_and_learned_from_no_impressions_is_renewed_without_it(world):
+    model = world.models.manifest("m1")
+    model = model.model_copy(update={"settings": model.settings | {"samples": {"keep_negatives": 0.1}}})
+    assert refresher._as_trained(model, {}, world.run.now).samples.keep_negatives == 1
