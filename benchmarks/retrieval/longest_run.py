@@ -67,7 +67,11 @@ def measure(workspace: Workspace) -> None:
     print(f"A user vector: {np.median(times) * 1000:.2f} CPU-ms")
 
 
-if __name__ == "__main__":
+def main() -> None:
     Options(__doc__).parse_args()
     with sites.workspace() as workspace:
         measure(workspace)
+
+
+if __name__ == "__main__":
+    main()
