@@ -16,7 +16,7 @@ def suggestions(workspace: Workspace) -> list[dict[str, Any]]:
     """From the newest events: the users with the most of them, with the latest, and with the fewest."""
     with duck.connect(one_thread=True) as db:
         events = workspace.log.scan(db, "events", workspace.log.head())
-        recent = f"SELECT user_id, timestamp FROM {events} ORDER BY timestamp DESC LIMIT {_RECENT_EVENTS}"
+        recent = f"SELECT user_id, timestamp FROM {_newest(db, events)} ORDER BY timestamp DESC LIMIT {_RECENT_EVENTS}"
         db.execute(
             f"""CREATE TEMP TABLE recent AS SELECT user_id, count(*) AS events, epoch_us(max(timestamp)) AS last_at
                 FROM ({recent}) WHERE user_id IS NOT NULL GROUP BY ALL"""
@@ -27,6 +27,18 @@ def suggestions(workspace: Workspace) -> list[dict[str, Any]]:
             new = [user for user in users.to_pylist() if user["user_id"] not in chosen][:_OF_EACH_KIND]
             chosen |= {user["user_id"]: user | {"kind": kind} for user in new}
     return list(chosen.values())
+
+
+def _newest(db: duck.Connection, events: str) -> str:
+    """At least `_RECENT_EVENTS` of them, by a bound on time, so that the rest of the log is skipped and not sorted."""
+    first, last = duck.row(db, f"SELECT epoch_us(min(timestamp)), epoch_us(max(timestamp)) FROM {events}")
+    reach = clock.MINUTE
+    while last is not None and last - reach > first:
+        newest = f"(FROM {events} WHERE timestamp >= make_timestamp({last - reach}))"
+        if duck.row(db, f"SELECT count(*) FROM {newest}")[0] >= _RECENT_EVENTS:
+            return newest
+        reach *= 8
+    return events
 
 
 def history(workspace: Workspace, user_id: str) -> dict[str, Any]:

@@ -5,14 +5,12 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 from nextwatch.store import files
 from nextwatch.store.ingest.mapping import REJECT_COLUMNS, Mapping
 from nextwatch.store.ingest.options import DEFAULTS
 from nextwatch.store.tables import COLUMNS
-
-# Someone may have saved a file again, in any encoding.
-_TEXT = {"encoding": "utf-8-sig", "errors": "surrogateescape", "newline": ""}
 
 
 def clear(folder: Path, user_ids: Sequence[str]) -> int:
@@ -24,7 +22,7 @@ def clear(folder: Path, user_ids: Sequence[str]) -> int:
 
 
 def _clear(path: Path, names_user: re.Pattern[str]) -> int:
-    with path.open(**_TEXT) as stream:  # type: ignore[call-overload]
+    with _open(path, "r") as stream:
         ours = re.match(rf'"?{REJECT_COLUMNS[0]}"?(.)', stream.readline())
         stream.seek(0)
         delimiter = ours[1] if ours else ","
@@ -40,6 +38,11 @@ def _clear(path: Path, names_user: re.Pattern[str]) -> int:
 
     kept = [row for row in rows if not is_theirs(row)]
     if len(kept) < len(rows):
-        with files.atomic(path) as draft, draft.open("w", **_TEXT) as stream:  # type: ignore[call-overload]
+        with files.atomic(path) as draft, _open(draft, "w") as stream:
             csv.writer(stream, delimiter=delimiter).writerows([header, *kept])
     return len(rows) - len(kept)
+
+
+def _open(path: Path, mode: str) -> IO[str]:
+    """Someone may have saved the file again, in any encoding."""
+    return path.open(mode, encoding="utf-8-sig", errors="surrogateescape", newline="")

@@ -91,6 +91,9 @@ def _clear_stores(workspace: Workspace, order: _Order, is_resumed: bool) -> tupl
         rewriting = Rewriting(db, replacing, order.user_ids, reach.kept, order.key, tombstones.new_life(order.begun))
         log.compactor.run()
         rewriting.draft(log.files(_TABLES))
+        if workspace.online.head():
+            # A first read loads the vocabulary, which writes need not wait for.
+            workspace.online.read(lambda _: None)
         with log.writing() as commit:
             workspace.online.keep_up()
             log.compactor.run()

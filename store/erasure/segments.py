@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from nextwatch.store import duck, files
-from nextwatch.store.log.pieces import write_segment
+from nextwatch.store.log.pieces import read_segments, write_segment
 
 _THEIRS = "coalesce(user_id IN (FROM erased), false)"
 
@@ -37,7 +37,7 @@ class Rewriting:
     def draft(self, paths: Iterable[Path]) -> None:
         for path in paths:
             if path not in self.counts:
-                rows = f"read_parquet({duck.path(path)}, hive_partitioning = false)"
+                rows = read_segments(path)
                 columns = self._db.sql(f"FROM {rows}").columns
                 theirs = f"SELECT count(*) FROM {rows} WHERE {_THEIRS}"
                 self.counts[path] = duck.row(self._db, theirs)[0] if "user_id" in columns else 0

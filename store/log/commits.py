@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,7 +13,7 @@ from nextwatch.store.errors import NextwatchError
 from nextwatch.store.log.compaction import Compactor
 from nextwatch.store.log.excerpts import Excerpts
 from nextwatch.store.log.index import EventIndex, Indexed
-from nextwatch.store.log.pieces import Locator, Pieces, serialised, write_segment
+from nextwatch.store.log.pieces import Locator, Pieces, read_segments, serialised, write_segment
 from nextwatch.store.log.repeats import Repeats
 from nextwatch.store.metadata import commits, inbox, segments
 from nextwatch.store.tables import ID_COLUMN, Table
@@ -36,6 +36,15 @@ class Commit:
 
     position: int
     stamp: int
+
+
+class _Written(NamedTuple):
+    """An import's file, which is there only if it has rows, and when the first and last of them were received."""
+
+    file: str
+    rows: int
+    first: int | None
+    last: int | None
 
 
 class Log:
@@ -111,11 +120,11 @@ class Log:
         They have every known and bookkeeping column but `_position`. A catalogue row whose
         `received_at` is NULL holds from the beginning.
         """
-        file, count, *received = self._write(db, commit, table, rows)
-        if count:
-            with self._recording(commit, table, count, origin, *received) as connection:
-                connection.execute(_listing(commit, table, file, count))
-        return int(count)
+        written = self._write(db, commit, table, rows)
+        if written.rows:
+            with self._recording(commit, table, written.rows, origin, written.first, written.last) as connection:
+                connection.execute(_listing(commit, table, written))
+        return written.rows
 
     def append_live(self, db: duck.Connection, commit: Commit, table: Table, rows: str) -> None:
         """As `append`, to the inbox, for rows that are received at the commit."""
@@ -176,28 +185,26 @@ class Log:
                 raise NextwatchError(f"There is no import {position} to undo. `nextwatch imports` lists them.")
             table, undone = target.table_name, {row.position for row in imports if row.undone_at}
             repeated = self._repeats.rows(db, table, self._folder / target.file, undone)
-            file, kept, *_ = self._write(db, commit, table, repeated) if repeated else ("", 0)
+            kept = self._write(db, commit, table, repeated) if repeated else _Written("", 0, None, None)
             with self._recording(commit, table, 0, f"undo {position}", None, None) as connection:
                 own_file = segments.c.file == target.file
                 connection.execute(segments.update().where(own_file).values(undone_at=commit.position))
-                if kept:
-                    connection.execute(_listing(commit, table, file, kept))
-        return int(target.rows - kept)
+                if kept.rows:
+                    connection.execute(_listing(commit, table, kept))
+        return int(target.rows - kept.rows)
 
-    def _write(self, db: duck.Connection, commit: Commit, table: Table, rows: str) -> tuple[Any, ...]:
-        """An import's file, if it has rows: its name, their number, and when the first and last were received."""
+    def _write(self, db: duck.Connection, commit: Commit, table: Table, rows: str) -> _Written:
         file = f"{table}/{commit.position:012d}-{commit.stamp}.parquet"
         with files.atomic(self._folder / file) as draft:
             write_segment(db, _positioned(rows, commit), draft)
             last = "coalesce(_outcome_at, received_at)" if table == "events" else "received_at"
             count, *received = duck.row(
                 db,
-                f"SELECT count(*), epoch_us(min(received_at)), epoch_us(max({last})) "
-                f"FROM ({Pieces([draft], {}).select(db, table)})",
+                f"SELECT count(*), epoch_us(min(received_at)), epoch_us(max({last})) FROM {read_segments(draft)}",
             )
         if not count:
             (self._folder / file).unlink()
-        return file, count, *received
+        return _Written(file, count, *received)
 
     @contextmanager
     def _recording(
@@ -229,6 +236,6 @@ def _positioned(rows: str, commit: Commit) -> str:
     return f"SELECT *, {commit.position}::BIGINT AS _position FROM ({rows})"
 
 
-def _listing(commit: Commit, table: Table, file: str, rows: int) -> sa.Insert:
+def _listing(commit: Commit, table: Table, written: _Written) -> sa.Insert:
     span = {"first_position": commit.position, "last_position": commit.position}
-    return segments.insert().values(span | {"file": file, "table_name": table, "rows": rows, "is_import": True})
+    return segments.insert().values(file=written.file, table_name=table, rows=written.rows, is_import=True, **span)

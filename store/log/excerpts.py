@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nextwatch.store import duck
-from nextwatch.store.log.pieces import Pieces
+from nextwatch.store.log.pieces import Pieces, read_segments
 from nextwatch.store.tables import BOOKKEEPING, ID_COLUMN, Table
 
 # A smaller file is scanned in less time than it takes to ask for the excerpt.
@@ -38,11 +38,10 @@ class Excerpts:
         """A query of at least this column of the stored rows that share an id with `rows`."""
         key, known = ID_COLUMN[table], self._kept.get((table, column), {})
         # An erasure puts another file under the same name.
-        large = [(path, stat.st_mtime_ns) for path in pieces.files if (stat := path.stat()).st_size >= _LEAST_BYTES]
-        kept = self._kept[table, column] = {
-            file: known.get(file) or _read(db, file[0], table, column) for file in large
-        }
-        rest = Pieces([path for path in pieces.files if path not in dict(large)], pieces.batches).select(db, table)
+        large = {path: stat.st_mtime_ns for path in pieces.files if (stat := path.stat()).st_size >= _LEAST_BYTES}
+        kept = {file: known.get(file) or _read(db, file[0], table, column) for file in large.items()}
+        self._kept[table, column] = kept
+        rest = Pieces([path for path in pieces.files if path not in large], pieces.batches).select(db, table)
         if not kept:
             return rest
         wanted = np.unique(np.asarray(db.execute(f"SELECT hash({key}) AS id FROM {rows}").fetchnumpy()["id"]))
@@ -57,6 +56,6 @@ def _read(db: duck.Connection, path: Path, table: Table, column: str) -> _Sorted
     )
     rows = db.sql(
         f"""SELECT hash({ID_COLUMN[table]}) AS _hash, COLUMNS(lambda name: lower(name) IN ({names}))
-            FROM ({Pieces([path], {}).select(db, table)}) ORDER BY _hash"""
+            FROM {read_segments(path)} ORDER BY _hash"""
     ).to_arrow_table()
     return _Sorted(rows["_hash"].to_numpy(), rows.drop_columns("_hash").combine_chunks())

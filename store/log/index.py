@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextwatch.store import duck, files
-from nextwatch.store.log.pieces import Pieces
+from nextwatch.store.log.pieces import Pieces, read_segments
 
 Hashes = NDArray[np.uint64]
 Indexed = Literal["_identity", "playback_id"]
@@ -57,7 +57,7 @@ class EventIndex:
         if path not in self._files:
             if not path.exists():
                 with files.atomic(path) as draft:
-                    draft.write_bytes(_hashes(db, column, f"({Pieces([segment], {}).select(db, 'events')})").data)
+                    draft.write_bytes(_hashes(db, column, read_segments(segment)).data)
             self._files[path] = np.asarray(np.memmap(path, "<u8", "r")) if path.stat().st_size else np.empty(0, "<u8")
         return self._files[path]
 

@@ -37,8 +37,7 @@ class Pieces(NamedTuple):
         kinds = COLUMNS[table] | BOOKKEEPING[table]
         queries = []
         if self.files:
-            paths = ", ".join(map(duck.path, self.files))
-            queries.append(f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false)")
+            queries.append(f"FROM {read_segments(*self.files)}")
         if self.batches:
             name = f"inbox_{hashlib.sha256(repr(list(self.batches)).encode()).hexdigest()[:16]}"
             # Arrow carries a UUID as text.
@@ -85,6 +84,11 @@ def serialised(batch: pa.Table) -> bytes:
     with pa.ipc.new_stream(sink, batch.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
         writer.write_table(batch)
     return sink.getvalue().to_pybytes()
+
+
+def read_segments(*paths: Path) -> str:
+    """What a query selects from. A column that only some of the files have is NULL in the others."""
+    return f"read_parquet([{', '.join(map(duck.path, paths))}], union_by_name = true, hive_partitioning = false)"
 
 
 def write_segment(db: duck.Connection, rows: str, path: Path) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from nextwatch.store import duck, files
-from nextwatch.store.log.pieces import Pieces, write_segment
+from nextwatch.store.log.pieces import read_segments, write_segment
 from nextwatch.store.tables import BOOKKEEPING, ID_COLUMN, Table
 
 
@@ -22,7 +22,7 @@ class Repeats:
 
         `by` is the import that has them, or 0 for a write that cannot be undone.
         """
-        old = _numbered(db, table, segment)
+        old = _numbered(table, segment)
         if table == "events":
             found = f"SELECT _number FROM {old} SEMI JOIN {rows} USING (_identity)"
         else:
@@ -33,7 +33,7 @@ class Repeats:
         (count,) = duck.row(db, f"CREATE OR REPLACE TEMP TABLE repeated AS {found}")
         # One file for all live writes, since a client may well send its user's profile at every visit.
         path = self._folder / segment.stem / f"{by}.parquet"
-        known = f"({Pieces([path], {}).select(db, table)})" if path.exists() else "(FROM repeated LIMIT 0)"
+        known = read_segments(path) if path.exists() else "(FROM repeated LIMIT 0)"
         if count != unless and db.execute(f"FROM repeated EXCEPT FROM {known} LIMIT 1").fetchall():
             with files.atomic(path) as draft:
                 write_segment(db, f"FROM repeated UNION FROM {known} ORDER BY _number", draft)
@@ -43,7 +43,7 @@ class Repeats:
         notes = [p for p in self._folder.glob(f"{segment.stem}/*.parquet") if int(p.stem) not in undone]
         if not notes:
             return None
-        old, noted = _numbered(db, table, segment), f"({Pieces(notes, {}).select(db, table)})"
+        old, noted = _numbered(table, segment), read_segments(*notes)
         if table == "events":
             return f"SELECT * EXCLUDE (_number, _position) FROM {old} SEMI JOIN {noted} USING (_number)"
         kept = ", ".join(
@@ -54,10 +54,10 @@ class Repeats:
                    SELECT _number, flatten(list(_columns)) AS _columns FROM {noted} GROUP BY ALL) USING (_number)"""
 
 
-def _numbered(db: duck.Connection, table: Table, segment: Path) -> str:
+def _numbered(table: Table, segment: Path) -> str:
     """An erasure keeps every event in its place, but deletes rows of users."""
     number = "row_number() OVER ()" if table == "events" else "_sequence"
-    return f"(SELECT *, {number} AS _number FROM ({Pieces([segment], {}).select(db, table)}))"
+    return f"(SELECT *, {number} AS _number FROM {read_segments(segment)})"
 
 
 def _values(db: duck.Connection, table: Table, rows: str) -> list[str]:
