@@ -92,6 +92,7 @@ class Supervisor:
                 if child.pulse.has_stopped():
                     child.log(logging.ERROR, "A process is hung, and was killed")
                     child.process.kill()
+                    child.pulse.reset()
                 if child.process.exitcode is not None and monotonic() > child.started + _RESTART_SECONDS:
                     child.log(logging.ERROR, "A process ended, and is being replaced", code=child.process.exitcode)
                     forget(child.process.pid)

@@ -33,8 +33,8 @@ class Candidates(NamedTuple):
 def gather(sources: Sequence[Source], count: int, existing: int, passes: Callable[[Rows], Mask]) -> Candidates:
     """Each source's quota of videos that pass, and then more from each in turn until there are `count`.
 
-    The search widens until it has them, or has been through all `existing` videos. It does so by as much as the
-    filters have dropped, so a second try is usually the last.
+    The search widens until it has that many and the first source's quota, or has been through all `existing` videos.
+    It does so by as much as the filters have dropped, so a second try is usually the last.
     """
     wanted = int(count * _MARGIN)
     asked = [int(source.quota * _MARGIN) for source in sources]
@@ -45,17 +45,22 @@ def gather(sources: Sequence[Source], count: int, existing: int, passes: Callabl
         offers = [source.find(n) if n else np.empty(0, np.int32) for source, n in zip(sources, asked, strict=True)]
         rows, place = np.unique(np.concatenate(offers), return_inverse=True)
         passed = passes(rows)
-        found = int(np.count_nonzero(passed))
-        if is_everything or found >= count:
-            break
-        widening = min(max(_MARGIN * count / max(found, 1), _LEAST_WIDENING), _MOST_WIDENING)
+        starts = np.cumsum([len(offer) for offer in offers[:-1]], dtype=int)
+        places = [own[passed[own]] for own in np.split(place, starts)]
+        # The first source makes up for the others, and they for it only once it has run out.
+        has_run_out = len(offers[0]) < asked[0]
+        due = 0 if has_run_out else min(sources[0].quota, count)
+        need = max(_times(count, int(np.count_nonzero(passed))), _times(due, len(places[0])))
+        if is_everything or need <= 1:
+            return _merged(sources, places, count, rows, passed)
+        widening = min(max(_MARGIN * need, _LEAST_WIDENING), _MOST_WIDENING)
         wanted = ceil(wanted * widening)
-        # The first source makes up for the others, unless it has run out.
-        least = wanted if len(offers[0]) < asked[0] else 0
-        asked = [max(ceil(n * widening), least) for n in asked]
+        asked = [max(ceil(n * widening), wanted if has_run_out else 0) for n in asked]
 
-    places = np.split(place, np.cumsum([len(offer) for offer in offers[:-1]], dtype=int))
-    return _merged(sources, [own[passed[own]] for own in places], count, rows, passed)
+
+def _times(needed: int, found: int) -> float:
+    """How many times as many are needed. Finding none counts as finding half of one."""
+    return needed / (found or 0.5)
 
 
 def _merged(

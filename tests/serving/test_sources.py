@@ -53,6 +53,13 @@ def test_the_search_widens_by_what_was_dropped_and_asks_no_source_that_is_not_ne
     assert short.rows.tolist() == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("watched", [600, 2000, 5000])
+def test_the_other_sources_do_not_stand_in_for_a_first_one_whose_top_was_watched(watched):
+    sources = [listing("model", 350, range(50_000)), listing("others", 150, range(50_000, 100_000))]
+    found = gather(sources, 500, 100_000, lambda rows: rows >= watched)
+    assert found.rows.tolist() == [*range(watched, watched + 350), *range(50_000, 50_150)]
+
+
 def test_a_chart_updated_bit_by_bit_is_the_chart_made_from_nothing(workspace, monkeypatch):
     monkeypatch.setattr(charts, "_DEPTH", 6)
     random = np.random.default_rng(0)

@@ -181,10 +181,10 @@ def test_resuming_keeps_a_segment_with_no_new_rows_and_hands_on_the_rows_that_it
     ]
     import_rows(workspace, "events", rows)
     with mock.patch.object(resuming, "fit_ranker", wraps=resuming.fit_ranker) as passes:
-        manifest = train(workspace, {"resume": "live"})
+        manifest = train(workspace, {"resume": "live", "segments.most": 3})
     before, after = (ModelRegistry(workspace).load(model).ranker for model in ("m1", "m2"))
     assert [own.value for own in manifest.ranker.segments] == ["0", "1"]
-    assert manifest.settings["segments"]["by"] == "weekend"
+    assert manifest.settings["segments"] == {"by": "weekend", "positives": 100, "most": 3}
 
     inputs, videos = after.spec.inputs, after.vocabularies["ranking/video_id"]
     batch = {name: np.ones((1, 1), np.int32) for name in inputs.texts}

@@ -17,7 +17,7 @@ def test_a_pulse_stops_only_after_a_beat_and_a_long_silence():
     assert [pulse.has_stopped() for _ in range(20)][-1]
 
 
-def test_a_hung_child_is_killed_and_replaced(monkeypatch):
+def test_a_hung_child_is_killed_and_replaced(monkeypatch, caplog):
     monkeypatch.setattr(supervisor, "_HUNG_SECONDS", 0.3)
     pulse, ended = Pulse(), []
 
@@ -33,3 +33,4 @@ def test_a_hung_child_is_killed_and_replaced(monkeypatch):
         running.join(0)
     assert (ended, first.process.exitcode) == ([first.process.pid], -signal.SIGKILL)
     assert second is not first and not pulse.has_stopped()
+    assert caplog.text.count("is hung") == 1
