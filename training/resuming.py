@@ -52,9 +52,8 @@ def resume(store: FeatureStore, options: TrainSettings, until: int) -> tuple[Bun
         raise NextwatchError(f"The retriever of {manifest.id} is {manifest.retriever.name}. Train without `resume`.")
     if broken := manifest.broken_by(store.definitions()):
         raise NextwatchError(f"{manifest.id} reads {', '.join(broken)}, which have changed. Train without `resume`.")
-    segmenting = manifest.settings.get("segments", {}) | options.segments.model_dump(
-        exclude_unset=True, exclude_none=True
-    )
+    given = options.segments.model_dump(exclude_unset=True, exclude_none=True)
+    segmenting = manifest.settings.get("segments", {}) | given
     options = options.model_copy(update={"segments": SegmentSettings.parse(segmenting)})
     # Counting again is as good as going on, but leaves nothing to tell which samples are new to a ranker.
     counts_again = isinstance(model, Popular) and not options.resume_ranker
