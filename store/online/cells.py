@@ -35,6 +35,7 @@ class ViewCells(Layout):
         # remembering, unless the windows move all the time.
         is_steady = all(slot.window is None or slot.window.tile >= MINUTE for slot in self.slots)
         self.is_shared = is_steady and len(view.keys) == 1 and view.keys[0].name != "user_id"
+        self.has_pairs = len(view.keys) == 2
         self.is_total = np.array([isinstance(slot.fold, Total) for slot in self.slots])
         self.holds_text = np.array([self.is_text(slot.feature) for slot in self.slots])
 
@@ -89,8 +90,7 @@ class ViewCells(Layout):
         """The owners in a sorted result of `select`, and the cells that still count at `at` or later."""
         owners = texts_from_arrow(selected["key0"])
         owner = owners.codes.astype(np.int64)
-        is_pair = len(self.view.keys) == 2
-        pair = texts_from_arrow(selected["key1"], vocabulary).codes if is_pair else np.zeros_like(owner)
+        pair = texts_from_arrow(selected["key1"], vocabulary).codes if self.has_pairs else np.zeros_like(owner)
         happened, tie = selected["_happened"].to_numpy(), selected["_tie"].to_numpy()
         pieces = []
         for number, (slot, part) in enumerate(zip(self.slots, self.parts(selected, vocabulary), strict=True)):
@@ -105,7 +105,7 @@ class ViewCells(Layout):
 
     def recode(self, cells: Cells, codes: NDArray[np.int32]) -> None:
         """Change the cells from the codes of one vocabulary to `codes`, those of the same texts in another."""
-        if len(self.view.keys) == 2:
+        if self.has_pairs:
             cells["pair"] = codes.take(cells["pair"])
         if self.holds_text.any():
             texts = np.flatnonzero(self.holds_text.take(cells["slot"]) & (cells["value"] >= 0))

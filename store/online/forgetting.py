@@ -54,7 +54,7 @@ class Unused:
         self._is_unused[codes[(codes >= 0) & (codes < len(self._is_unused))]] = False
 
     def _spare_cells(self, view: ViewCells, values: Iterable[bytes]) -> None:
-        is_pair, holds_text, values = len(view.view.keys) == 2, view.holds_text.any(), iter(values)
+        is_pair, holds_text, values = view.has_pairs, view.holds_text.any(), iter(values)
         while (is_pair or holds_text) and (chunk := list(islice(values, _KEYS_TOGETHER))):
             cells = np.frombuffer(b"".join(chunk), CELL)
             if holds_text:

@@ -9,23 +9,22 @@ import pyarrow as pa
 
 from nextwatch.store import duck
 from nextwatch.store.features.definitions import Key
-from nextwatch.store.features.folds import CELL
 from nextwatch.store.features.history import PLAYBACK, History, with_columns
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.log import LIVE, Log
 from nextwatch.store.online import building
 from nextwatch.store.online.building import Batch, current, event_columns
-from nextwatch.store.online.cells import Owned, ViewCells, pack, unpack
+from nextwatch.store.online.cells import Owned, ViewCells
 from nextwatch.store.online.head import Head, change_record, term_records
 from nextwatch.store.online.kv import Write
 from nextwatch.store.online.memo import Memo
+from nextwatch.store.online.owners import append, clear
 from nextwatch.store.shards import Sharding
 from nextwatch.store.tables import ID_COLUMN
 
 _FEW_ROWS = 20_000
 # An update is one transaction, which has to fit in memory. A build from nothing does not.
 _MANY_ROWS, _MUCH_OF_THE_LOG = 5_000_000, 1 / 4
-_NEVER_COMPACTED_BELOW = 16 * CELL.itemsize
 
 
 def commits_since(log: Log, head: Head) -> list[Any] | None:
@@ -152,7 +151,7 @@ class _Update:
             cells["value"] *= -1
             self._append(view, owners, (owner, cells))
         if stale:
-            self._kv.put((key, b"") for key in view.keys(list(stale)))
+            clear(self._kv, view, list(stale))
             self._db.register("stale", pa.table({"key0": list(stale)}))
             everything = view.select(current(self._history.rows(view.view)))
             self.add(view, f"FROM ({everything}) SEMI JOIN stale USING (key0)")
@@ -168,20 +167,7 @@ class _Update:
         if view.is_shared:
             self._vocabulary.add(owners)
             self.changed[view.prefix].update(owners)
-        keys = view.keys(owners)
-        old = self._kv.get(keys)
-        new = [was + added for was, added in zip(old, pack(*owned, len(keys)), strict=True)]
-        # Compacting only when a value's size passes a power of two spares most writes, and at most doubles it.
-        due = [
-            number
-            for number, (was, now) in enumerate(zip(old, new, strict=True))
-            if was and len(now) >= _NEVER_COMPACTED_BELOW and len(now).bit_length() > len(was).bit_length()
-        ]
-        if due:
-            compacted = view.compact(*unpack([new[number] for number in due]), self._horizon)
-            for number, value in zip(due, pack(*compacted, len(due)), strict=True):
-                new[number] = value
-        self._kv.put((key, now) for key, was, now in zip(keys, old, new, strict=True) if now != was)
+        append(self._kv, view, owners, owned, self._horizon)
 
     def _keep(self, table: str, rows: str) -> int:
         """Store rows as a temporary table, and count them."""

@@ -9,10 +9,11 @@ from nextwatch.store.features.columns import Columns
 from nextwatch.store.features.definitions import StoredView
 from nextwatch.store.features.folds import Ints
 from nextwatch.store.features.vocabulary import Texts
-from nextwatch.store.online.cells import Owned, ViewCells, unpack
+from nextwatch.store.online.cells import Owned, ViewCells
 from nextwatch.store.online.head import Head, read_changes
 from nextwatch.store.online.kv import Read
 from nextwatch.store.online.memo import Memo
+from nextwatch.store.online.owners import read
 
 
 class Snapshot:
@@ -43,20 +44,21 @@ class Snapshot:
         codes = np.arange(self.head.terms, dtype=np.int32) if changes is None else np.unique(changes[:, 1])
         return Texts(codes, self.memo.vocabulary)
 
-    def _cells(self, view: ViewCells, owners: Texts) -> tuple[Owned, int, Ints]:
+    def _cells(self, view: ViewCells, owners: Texts, pairs: NDArray[np.int32] | None = None) -> tuple[Owned, int, Ints]:
         """The cells of the distinct owners, how many those are, and which of them each row has."""
         distinct, number = _distinct(owners.codes)
-        keys, self.is_reading = view.keys(owners.vocabulary.decode(distinct).tolist()), True
-        values, self.is_reading = self._kv.get(keys), False
-        return unpack(values), len(distinct), number
+        texts, self.is_reading = owners.vocabulary.decode(distinct).tolist(), True
+        owned, self.is_reading = read(self._kv, view, texts, number, pairs), False
+        return owned, len(distinct), number
 
     def _fold_owners(self, view: ViewCells, owners: Texts, at: int) -> Ints:
         owned, count, number = self._cells(view, owners)
         return view.fold(*owned, count, view.oldest(at)).take(number, axis=0)
 
     def _fold_pairs(self, view: ViewCells, owners: Texts, others: Texts, at: int) -> Ints:
-        (owner, cells), _, number = self._cells(view, owners)
-        wanted, row = _distinct((number << 32) + others.codes_in(self.memo.vocabulary))
+        pairs = others.codes_in(self.memo.vocabulary)
+        (owner, cells), _, number = self._cells(view, owners, pairs)
+        wanted, row = _distinct((number << 32) + pairs)
         # A busy user has far more cells than any request wants. The low bits of their codes sift out most of them.
         is_near = np.zeros(2**16, bool)
         is_near[wanted.astype(np.uint16)] = True

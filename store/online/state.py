@@ -12,7 +12,7 @@ from nextwatch.store.features import registry
 from nextwatch.store.features.definitions import Definitions
 from nextwatch.store.features.vocabulary import Vocabulary
 from nextwatch.store.log import Log
-from nextwatch.store.online import forgetting, journal, materialize
+from nextwatch.store.online import forgetting, journal, materialize, owners
 from nextwatch.store.online.cells import prefix_of
 from nextwatch.store.online.head import Head, read_head
 from nextwatch.store.online.kv import KeyValues, Read, StateMoved, Write
@@ -79,8 +79,9 @@ class OnlineState:
             if read_head(kv) != head:
                 raise Unavailable("The online store lost its state during the erasure. Try again.")
             memo = self._follow(kv, head)
-            theirs = [view for view in memo.views.values() if view.view.keys[0].name == "user_id"]
-            kv.put((key, b"") for view in theirs for key in view.keys(user_ids))
+            for view in memo.views.values():
+                if view.view.keys[0].name == "user_id":
+                    owners.clear(kv, view, user_ids)
             self._advance_to(kv, head, memo, commits=self._log.commits(after=head.position))
             if user_ids:
                 journal.start(kv)

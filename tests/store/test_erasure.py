@@ -18,7 +18,7 @@ from nextwatch.store.features.definitions import Definitions, Key, StoredView, V
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.ingest import ImportOptions, import_files, import_rows, undo_import
-from nextwatch.store.online import forgetting
+from nextwatch.store.online import forgetting, owners
 from nextwatch.store.online.cells import ViewCells
 from nextwatch.store.workspace import Workspace
 
@@ -81,7 +81,10 @@ def busy(workspace, tmp_path):
     return workspace
 
 
-def test_nothing_of_the_user_is_left_and_counts_stand(busy):
+@pytest.mark.parametrize("most_bytes", [owners._MOST_BYTES, 0], ids=["whole", "in buckets"])
+def test_nothing_of_the_user_is_left_and_counts_stand(busy, monkeypatch, most_bytes):
+    monkeypatch.setattr(owners, "_MOST_BYTES", most_bytes)
+    busy.online.materialize(rebuild=True)
     server = Workspace(busy.root)
     assert both(server, OWN) == [["v"], ["zyzzyva", "cats"], "annsville", 1]
     assert both(server, PUBLIC) == [2, 25, 2, 2]

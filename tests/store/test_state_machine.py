@@ -37,6 +37,7 @@ from nextwatch.store.features.definitions import Definitions, Key, StoredView
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.ingest import import_rows
+from nextwatch.store.online import owners
 from nextwatch.store.online.state import OnlineState
 from nextwatch.store.workspace import Workspace
 
@@ -124,12 +125,14 @@ class Crash(BaseException):
 
 
 class StoreMachine(RuleBasedStateMachine):
-    def __init__(self, use_servers, also_in_shards):
+    def __init__(self, use_servers, also_in_shards, in_buckets):
         super().__init__()
         self.also_in_shards = also_in_shards
         self.now = START
         self.exits = ExitStack()
         self.exits.enter_context(clock.replaced(lambda: self.now))
+        if in_buckets:
+            self.exits.enter_context(mock.patch.multiple(owners, _MOST_BYTES=1000, _BUCKETS=2))
         self.folder = Path(tempfile.mkdtemp())
         self.exits.callback(shutil.rmtree, self.folder)
         Workspace.create(self.folder).database.dispose()
@@ -417,5 +420,5 @@ def assert_same(actual, expected):
 def test_both_paths_equal_the_reference_through_any_history(backend, request):
     use_servers = request.getfixturevalue("use_servers") if backend == "servers" else None
     # Sharding takes as long as the rest of a history, so only one in three is put through it.
-    in_turn = cycle([False, not use_servers, False])
-    run_state_machine_as_test(lambda: StoreMachine(use_servers, next(in_turn)), settings=SETTINGS)
+    in_turn = cycle([(False, False), (not use_servers, True), (False, True)])
+    run_state_machine_as_test(lambda: StoreMachine(use_servers, *next(in_turn)), settings=SETTINGS)

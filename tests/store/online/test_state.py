@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import pyarrow as pa
 import pytest
 
 from nextwatch.store import clock
@@ -12,7 +13,7 @@ from nextwatch.store.features.definitions import Definitions, Key, StoredView
 from nextwatch.store.features.fit import Fit
 from nextwatch.store.features.vocabulary import Texts
 from nextwatch.store.ingest import import_rows
-from nextwatch.store.online import building, head, materialize
+from nextwatch.store.online import building, head, materialize, owners
 from nextwatch.store.workspace import Workspace
 
 FEATURES = {"plays": Count(), "viewers": Last("user_id", n=2)}
@@ -115,3 +116,32 @@ def test_a_view_that_is_removed_and_restored_behind_a_readers_back_is_not_stale(
         if not views:
             watch(elsewhere, "v", "c")
     assert read(store, "v")[0] == 4
+
+
+def test_a_lookup_reads_little_of_a_user_with_very_many_pairs(tmp_path, monkeypatch):
+    workspace, keys = Workspace.create(tmp_path), (Key(name="user_id"), Key(name="video_id"))
+    pairs = StoredView(name="pairs", table="events", keys=keys, features={"plays": Count()})
+    registry.write(workspace.database, b"", Definitions(views=(pairs,)))
+    store, start, read_bytes = FeatureStore(workspace), clock.now() - clock.HOUR, []
+    unpack = owners.unpack
+    monkeypatch.setattr(owners, "unpack", lambda values: read_bytes.append(sum(map(len, values))) or unpack(values))
+
+    def play(videos):
+        rows = {"user_id": ["bot"] * len(videos), "video_id": list(map(str, videos))}
+        import_rows(workspace, "events", pa.table(rows | {"timestamp": [start + len(videos)] * len(videos)}))
+
+    def look_up(snapshot):
+        rows = {
+            "user_id": Texts.of(["bot", "bot", "other", "bot", "bot"]),
+            "video_id": Texts.of(["7", "8", "7", "8", "x"]),
+        }
+        plan = store.plan(snapshot.definitions, ["plays"])
+        return plan.run(request_time(snapshot) | rows, snapshot, Fit())["plays"].tolist(), read_bytes[-1]
+
+    play(range(1000))
+    watch(workspace, "7", "other", "other", "other")
+    assert store.online.read(look_up) == ([1, 1, 3, 1, 0], 1001 * 32)
+    play(range(40_000))
+    play([7])
+    plays, size = store.online.read(look_up)
+    assert plays == [3, 2, 3, 2, 0] and size < 20 * 32
