@@ -1,6 +1,8 @@
 """No test runs a benchmark, so this at least finds one whose imports a change has broken."""
 
 import importlib
+import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -18,3 +20,9 @@ def test_they_import(monkeypatch):
     assert MODULES
     for module in MODULES:
         importlib.import_module(module)
+
+
+def test_the_resilience_spy_finds_what_it_wraps(monkeypatch):
+    """As a `sitecustomize` its failure is only printed, and the benchmark would wait for good."""
+    monkeypatch.setenv("RESILIENCE_TRAINS", "yes")
+    subprocess.run([sys.executable, ROOT / "benchmarks/resilience/spy/sitecustomize.py"], check=True)

@@ -42,4 +42,4 @@ show(ModelRegistry, "promote", "promoting")
 if os.environ.get("RESILIENCE_TRAINS"):
     from nextwatch.training import pipeline
 
-    show(pipeline, "_train_bundle", "fitting")
+    show(pipeline, "train_bundle", "fitting")
