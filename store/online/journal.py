@@ -10,24 +10,31 @@ from nextwatch.store.online.kv import Read, Write
 
 # How many writes have been noted. It is empty while no journal is kept.
 _COUNT_KEY = b"~journal"
+# The incarnation of the store in which the work began. It stays until the work ends.
+_BEGUN_KEY = b"~journal begun"
 # The work has surely failed by then.
 _MOST_WRITES = 100_000
 
 
-def start(kv: Write) -> None:
-    kv.put([(_COUNT_KEY, b"0")])
+def start(kv: Write, incarnation: str) -> None:
+    kv.put([(_COUNT_KEY, b"0"), (_BEGUN_KEY, incarnation.encode())])
 
 
-def written(kv: Read) -> list[bytes] | None:
-    """The keys written since the start. None if the journal was given up, or went with the rest of the state."""
-    if (records := _records(kv)) is None:
+def is_stale(kv: Read, incarnation: str) -> bool:
+    """Whether the store has restarted into a state in which the work is half done."""
+    return kv.get([_BEGUN_KEY])[0] not in (b"", incarnation.encode())
+
+
+def written(kv: Read, incarnation: str) -> list[bytes] | None:
+    """The keys written since the start. None if the journal was given up, is stale, or went with the state."""
+    if (records := _records(kv)) is None or is_stale(kv, incarnation):
         return None
     return sorted({bytes.fromhex(key) for record in kv.get(records) for key in record.decode().split()})
 
 
 def stop(kv: Write) -> list[bytes]:
     """Returns the keys that this itself empties."""
-    keys = [_COUNT_KEY, *(_records(kv) or [])]
+    keys = [_COUNT_KEY, _BEGUN_KEY, *(_records(kv) or [])]
     kv.put((key, b"") for key in keys)
     return keys
 

@@ -84,7 +84,7 @@ class OnlineState:
                     owners.clear(kv, view, user_ids)
             self._advance_to(kv, head, memo, commits=self._log.commits(after=head.position))
             if user_ids:
-                journal.start(kv)
+                journal.start(kv, self._kv.incarnation)
         return bool(user_ids)
 
     def scrub(self) -> None:
@@ -99,11 +99,11 @@ class OnlineState:
         with self._log.lock, self._kv.reading() as read:
             if (head := read_head(read)) is None:
                 return False
-            memo, incarnation = self._follow(read, head), self._kv.incarnation
+            memo = self._follow(read, head)
         unused = forgetting.Unused(self._kv, list(memo.views.values()), memo.vocabulary, head.terms)
         with self._log.lock, self._writing() as kv:
-            head, written = read_head(kv), journal.written(kv)
-            if head is None or written is None or self._kv.incarnation != incarnation:
+            head, written = read_head(kv), journal.written(kv, self._kv.incarnation)
+            if head is None or written is None:
                 return False
             if (now := self._follow(kv, head)).definitions.version != memo.definitions.version:
                 return False
@@ -115,7 +115,7 @@ class OnlineState:
     def _drop_old_bytes(self) -> bool:
         with self._kv.scrubbing() as finish, self._log.lock:
             with self._kv.writing() as kv:
-                if (written := journal.written(kv)) is None:
+                if (written := journal.written(kv, self._kv.incarnation)) is None:
                     return False
                 written += journal.stop(kv)
             finish(written)
@@ -134,12 +134,15 @@ class OnlineState:
         head, newest = self.head(), self._log.newest()
         if head is None or (head.position, head.stamp) != (newest.position, newest.stamp):
             return False
-        return _holds(head, registry.current(self._log.database))
+        with self._kv.reading() as kv:
+            is_stale = journal.is_stale(kv, self._kv.incarnation)
+        return not is_stale and _holds(head, registry.current(self._log.database))
 
     def _advance(self, rebuild: bool) -> None:
         log, definitions = self._log, registry.current(self._log.database)
         with self._writing() as kv:
-            head = read_head(kv)
+            # Redis may have come back as it was during an erasure, with the terms that were then forgotten.
+            head = None if journal.is_stale(kv, self._kv.incarnation) else read_head(kv)
             commits = None if rebuild or head is None else materialize.commits_since(log, head)
             if head is None or commits is None:
                 kv.drop(b"")

@@ -157,6 +157,16 @@ def test_others_go_on_while_the_online_store_is_scrubbed(busy, monkeypatch, mean
         assert both(workspace, ["search_tokens", "video_watch_seconds_30d"], BOB) == [["cats", "zyzzyva"], 29]
 
 
+@pytest.mark.parametrize("workspace", ["servers"], indirect=True)
+def test_redis_coming_back_as_it_was_in_the_middle_of_an_erasure_brings_no_word_back(busy, redis_server, monkeypatch):
+    search = forgetting.Unused
+    monkeypatch.setattr(forgetting, "Unused", lambda *arguments: redis_server.client.save() and search(*arguments))
+    erasure.erase(busy, [ANN])
+    redis_server.kill(), redis_server.start()
+    assert both(busy, PUBLIC + OWN) == [2, 25, 2, 2, [], [], None, 0]
+    assert traces(busy, SECRETS) == {}
+
+
 @embedded_only
 def test_the_past_stays_out_and_what_follows_is_a_new_users(busy, tmp_path, now):
     ahead = event("watch", clock.to_datetime(now[0]) + timedelta(minutes=1), ANN, watch_seconds=4)
