@@ -20,7 +20,7 @@ def reject(sheets: Sheets) -> None:
     """Give a fault to the first or last row of a file if its only word is a label, and it differs from the rest."""
     for sheet in sheets.all:
         ends = sheets.db.execute(
-            rf"""SELECT _row, COLUMNS('^c\d+$') FROM {sheet.table} WHERE _row IN (
+            f"""SELECT * EXCLUDE (_fault, _remains) FROM {sheet.table} WHERE _row IN (
                     SELECT unnest([min(_row), max(_row)]) FROM {sheet.table}
                     WHERE _fault IS NULL GROUP BY _row // {LINES_PER_FILE})"""
         ).fetchall()

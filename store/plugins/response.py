@@ -52,7 +52,7 @@ class ColumnResponse(OnlineResponse):
         parts = [_encoded(values, ValueType.UNKNOWN) for values in self._given.values()]
         for column in self._features.values():
             kind = feast_type(columns.dtype_of(column)).to_value_type()
-            parts.append(_encoded(columns.to_list(column, len(column)), kind) * (self._size // len(column)))
+            parts.append(_encoded(columns.to_list(column, len(column)), kind) * (self._size // max(len(column), 1)))
         for part in parts:
             response.results.add().MergeFromString(part + times)
         return response

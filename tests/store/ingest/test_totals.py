@@ -1,5 +1,7 @@
 import pytest
 
+from nextwatch.store.errors import NextwatchError
+
 PEOPLE = "user_id,language,age\nann,en,30\nbo,,12.5\ncy,fr,\n"
 AGES = "user_id,age\n1,30\n2,12\n"
 
@@ -35,3 +37,8 @@ def test_each_file_has_its_own_totals_and_a_real_row_comes_back_from_the_rejects
     report = site.files(*files, table="users")
     assert site.counts(report) == (4, 0, 2)
     assert site.counts(site.files(report.rejects, table="users")) == (2, 0, 0)
+
+
+def test_a_file_with_no_columns_is_refused_for_its_lack_of_an_id(site):
+    with pytest.raises(NextwatchError, match="no column user_id"):
+        site.files(site.write("users.jsonl", AGES), table="users")

@@ -100,6 +100,11 @@ def test_an_empty_frame_gives_no_rows_of_the_usual_types(site):
     assert empty == site.offline(service, [KNOWN]).to_arrow().drop_columns(list(KNOWN))[:0]
 
 
+def test_empty_columns_give_a_protocol_buffer_of_no_rows(site):
+    online = site.feast.get_online_features(["video_activity:video_watches"], {"video_id": []})
+    assert OnlineResponse(online.proto).to_dict() == online.to_dict() == {"video_id": [], "video_watches": []}
+
+
 def test_full_feature_names_carry_the_view(site):
     for ask in site.offline, site.online:
         table = ask([COUNT], [KNOWN], full_feature_names=True).to_arrow()
