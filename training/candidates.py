@@ -24,7 +24,9 @@ class Watched:
 
     def before(self, users: Array, user_of_row: Array, times: NDArray[np.int64], videos: Array) -> NDArray[np.bool_]:
         """Shape (rows, videos). A row is for `users[user_of_row[row]]`, at `times[row]`."""
-        return self.since[users][:, videos].toarray()[user_of_row] > (NEVER - times)[:, None]
+        # Taking a user's row copies all their watches, and a very busy one is in most rows.
+        distinct, place = np.unique(users, return_inverse=True)
+        return self.since[distinct][:, videos].toarray()[place[user_of_row]] > (NEVER - times)[:, None]
 
 
 class Replay:
