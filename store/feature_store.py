@@ -47,20 +47,20 @@ class FeatureStore:
         load_view_files(self.workspace, self.definitions().stored)
         self.online.materialize(rebuild=rebuild)
 
-    def gather(self, plan: Plan, rows: Columns, position: int | None = None) -> Columns:
-        """The first half of the offline join, on the log up to `position`, or on all of it."""
-        with duck.connect() as db:
-            return plan.gather(rows, ShardedReader(self._history(db, position), self.workspace.sharding, plan))
-
     def join(self, plan: Plan, rows: Columns, fit: Fit, position: int | None = None) -> Columns:
         """The offline path: each row's features as of its own `event_timestamp`."""
-        return plan.derive(self.gather(plan, rows, position), fit)
+        with duck.connect() as db:
+            return plan.run(rows, ShardedReader(self._history(db, position), self.workspace.sharding, plan), fit)
+
+    def gather_blocks(self, plan: Plan, rows: Columns, position: int | None = None) -> Iterator[Block]:
+        """The first half of `join_blocks`: the stored features, on the log up to `position` or on all of it."""
+        with duck.connect() as db:
+            yield from gather_blocks(self._history(db, position), self.workspace.sharding, plan, rows)
 
     def join_blocks(self, plan: Plan, rows: Columns, fit: Fit, position: int | None = None) -> Iterator[Block]:
         """As `join`, for results too large for memory: one slice of the rows after another. It reads the log once."""
-        with duck.connect() as db:
-            for place, gathered in gather_blocks(self._history(db, position), self.workspace.sharding, plan, rows):
-                yield place, plan.derive(gathered, fit)
+        for place, gathered in self.gather_blocks(plan, rows, position):
+            yield place, plan.derive(gathered, fit)
 
     def look_up(self, snapshot: Snapshot, plan: Plan, rows: Columns, fit: Fit) -> Columns:
         """The online path. Rows that the current state cannot answer for go through the join."""

@@ -25,7 +25,8 @@ from nextwatch.store.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
-_JOIN_ROWS = 500_000
+# Each join scans the log, so a larger log gets larger joins: a row for each of its events, within these bounds.
+_JOIN_ROWS = 500_000, 20_000_000
 _EXAMPLES = 10
 _LAST_REPORT = "audit.json"
 
@@ -73,7 +74,7 @@ def audit(workspace: Workspace, *, again: bool = False, since: datetime | None =
             else:
                 pending.append(path)
 
-    for identities, tables in _batches(pending):
+    for identities, tables in _batches(pending, int(np.clip(workspace.log.size("events"), *_JOIN_ROWS))):
         values, mismatches = _compare(store, pa.concat_tables(tables), report.examples)
         ends = np.cumsum([len(table) for table in tables])[:-1]
         results = zip(identities, np.split(values, ends), np.split(mismatches, ends), strict=True)
@@ -107,15 +108,15 @@ def last_report_at(workspace: Workspace) -> int | None:
     return path.stat().st_mtime_ns // 1000 if path.exists() else None
 
 
-def _batches(paths: Sequence[Path]) -> Iterator[tuple[list[str], list[pa.Table]]]:
-    """Runs of files with the same versions and columns, each about the size of one join."""
+def _batches(paths: Sequence[Path], most: int) -> Iterator[tuple[list[str], list[pa.Table]]]:
+    """Runs of files with the same versions and columns, each with about `most` candidates."""
     batch: tuple[list[str], list[pa.Table]] = [], []
     rows, kind = 0, None
     for path in paths:
         if (identity := served.identity(path)) is None or (table := served.read(path)) is None:
             continue
         own = (table.schema, table["definitions_version"][0], table["fit_version"][0])
-        if batch[0] and (own != kind or rows >= _JOIN_ROWS):
+        if batch[0] and (own != kind or rows >= most):
             yield batch
             batch, rows = ([], []), 0
         batch[0].append(identity)
@@ -163,27 +164,39 @@ class _Comparison:
 
     def mismatches(self) -> Iterator[tuple[str, Ints]]:
         """For each feature, its mismatches in each request."""
+        yield from self._of_users().items()
+        yield from self._of_candidates().items()
+
+    def _of_users(self) -> dict[str, Ints]:
         requests = np.arange(len(self._as_of))
-        for name, offline in self._join(list(self._user), requests, {}).items():
-            yield name, _differs(self._user[name], offline).astype(np.int64)
+        wrong = {name: np.zeros_like(requests) for name in self._user}
+        for block, name, offline in self._join(list(self._user), requests, {}):
+            wrong[name][block] = _differs(self._user[name][block], offline)
+        return wrong
 
+    def _of_candidates(self) -> dict[str, Ints]:
+        requests = np.arange(len(self._as_of))
         request = requests.repeat(self._candidates)
-        shown = np.arange(len(request)) - request.searchsorted(request) < self._returned[request]
-        digester = digests.Digester(self._candidates - self._returned)
-        for name, offline in self._join(list(self._items), request, {"video_id": self._videos}).items():
-            wrong = request[shown][_differs(self._items[name].flatten(), offline[shown])]
-            digest = digester(digests.row_bits(offline)[~shown])
-            yield (
-                name,
-                np.bincount(wrong, minlength=len(requests)) + (digest != self._digests[name].to_numpy()),
-            )
+        # A request's returned videos come first, and so have negative places among its others.
+        place = np.arange(len(request)) - (self._candidates.cumsum() - self._candidates + self._returned)[request]
+        returned = np.flatnonzero(place < 0)
+        wrong = {name: np.zeros_like(requests) for name in self._items}
+        digest = {name: np.zeros(len(requests), np.uint64) for name in self._items}
+        for block, name, offline in self._join(list(self._items), request, {"video_id": self._videos}):
+            own, shown = request[block], place[block] < 0
+            logged = self._items[name].flatten()[slice(*returned.searchsorted([block.start, block.stop]))]
+            np.add.at(wrong[name], own[shown], _differs(logged, offline[shown]))
+            np.add.at(digest[name], own, digests.terms(digests.row_bits(offline), place[block]) * ~shown)
+        return {name: wrong[name] + (digest[name] != self._digests[name].to_numpy()) for name in self._items}
 
-    def _join(self, features: list[str], request: Ints, more: Columns) -> Columns:
+    def _join(self, features: list[str], request: Ints, more: Columns) -> Iterator[tuple[slice, str, Column]]:
+        """Each feature, for one block of the rows after another."""
         plan = self._store.plan(self._definitions, features)
         rows = {name: column[request] for name, column in self._rows.items()} | more
-        stored = self._store.gather(plan, rows | {REQUEST_TIME: columns.times(self._as_of[request])}, self._position)
-        derived = plan.derive(stored | {REQUEST_TIME: rows[REQUEST_TIME]}, self._fit)
-        return {name: columns.broadcast(column, len(request)) for name, column in derived.items()}
+        asked = rows | {REQUEST_TIME: columns.times(self._as_of[request])}
+        for block, stored in self._store.gather_blocks(plan, asked, self._position):
+            for name, column in plan.derive(stored | {REQUEST_TIME: rows[REQUEST_TIME][block]}, self._fit).items():
+                yield block, name, columns.broadcast(column, block.stop - block.start)
 
 
 def _differs(logged: pa.Array, offline: Column) -> NDArray[np.bool_]:

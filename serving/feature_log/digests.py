@@ -24,20 +24,18 @@ def row_bits(column: Column) -> Hashes:
     return np.einsum("ij,ij->i", items, ~columns.is_missing(column))
 
 
-class Digester:
-    """Gives a digest for each consecutive run of rows, with these lengths. It changes if two rows swap values."""
+def terms(bits: Hashes, places: NDArray[np.int64]) -> Hashes:
+    """What rows add to their digest, at these places in it from 0. So it changes if two rows swap values."""
+    return _mix(bits + _salts(places + 1))
 
-    def __init__(self, counts: NDArray[np.int64]) -> None:
-        starts = np.cumsum(counts) - counts
-        self._salts = _salts(np.arange(1, counts.sum() + 1) - starts.repeat(counts))
-        self._has_rows = counts > 0
-        self._starts = starts[self._has_rows]
 
-    def __call__(self, bits: Hashes) -> Hashes:
-        """Along the last axis."""
-        digests = np.zeros((*bits.shape[:-1], len(self._has_rows)), np.uint64)
-        digests[..., self._has_rows] = np.add.reduceat(_mix(bits + self._salts), self._starts, axis=-1)
-        return digests
+def of_runs(bits: Hashes, counts: NDArray[np.int64]) -> Hashes:
+    """A digest for each consecutive run along the last axis, with these lengths."""
+    starts, has_rows = np.cumsum(counts) - counts, counts > 0
+    digests = np.zeros((*bits.shape[:-1], len(counts)), np.uint64)
+    places = np.arange(counts.sum()) - starts.repeat(counts)
+    digests[..., has_rows] = np.add.reduceat(terms(bits, places), starts[has_rows], axis=-1)
+    return digests
 
 
 def _salts(places: NDArray[np.int64]) -> Hashes:

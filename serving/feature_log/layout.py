@@ -82,7 +82,7 @@ def to_table(requests: Sequence[LoggedRequest]) -> pa.Table:
     for name, row in zip(names, bits, strict=True):
         values = columns.concatenate(list(map(columns.broadcast, [r.features[name] for r in requests], sizes)))
         table[f"items.{name}"], row[:] = _lists(values[shown], shown_starts), digests.row_bits(values)
-    for name, digest in zip(names, digests.Digester(candidates - returned)(bits.take(rest, axis=1)), strict=True):
+    for name, digest in zip(names, digests.of_runs(bits.take(rest, axis=1), candidates - returned), strict=True):
         table[f"digest.{name}"] = pa.array(digest)
     return pa.table(table)
 

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
 from unittest import mock
@@ -56,6 +57,9 @@ def test_a_billionth_of_a_second_in_the_online_store_fails_the_audit(trained, re
     assert report.mismatches > 0
     assert f"{view}:{feature} in request {answer.request_id}" in report.examples
     assert audit(trained).mismatches == report.mismatches
+    # Blocks that end within a request, and wait on disk.
+    trained.sharding = replace(trained.sharding, memory=2_000_000)
+    assert audit(trained, again=True) == replace(report, new_requests=2)
 
 
 def test_rebuilding_mends_a_corrupt_store(trained, regular):
