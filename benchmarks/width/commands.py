@@ -41,6 +41,7 @@ WITH_A_MODEL = {
     "recommend --related": "recommend --related {video}",
     "audit": "audit --again",
     "recommend --all": "recommend --all --out all.parquet",
+    "audit, a request for each user": "audit --again",
     "score": "score rows.parquet --out scored.parquet",
     "vectors videos": "vectors videos --out vectors.parquet",
     "vectors users": "vectors users --out vectors.parquet",

@@ -40,6 +40,7 @@ NEEDS = {
     # A write costs less while there is no online store to advance.
     **dict.fromkeys((*calls.WITHOUT_A_MODEL, *endpoints.OF_FEAST.works), "rebuild"),
     "audit": "recommend",
+    "audit, a request for each user": "recommend --all",
     "restore": "backup",
     "keys revoke": "keys create",
     "embed": "import titles",
