@@ -16,7 +16,7 @@ from nextwatch.store.clock import BEGINNING, DAY, NEVER, SECOND
 from nextwatch.store.features import columns, history
 from nextwatch.store.features.columns import REQUEST_TIME, DType
 from nextwatch.store.features.history import History
-from nextwatch.store.features.vocabulary import Vocabulary
+from nextwatch.store.features.vocabulary import Texts, Vocabulary
 from nextwatch.training.samples import negatives
 from nextwatch.training.samples.outcomes import with_outcomes
 from nextwatch.training.samples.rows import CLICKED, OUTCOMES, OWN, POSITION, RECEIVED, REQUEST, SECONDS, SEEN, Samples
@@ -27,8 +27,8 @@ NO_WATCHES = (
     'give the events source in feature_repo/features.py watch_event="click".'
 )
 
-# What attribution takes for each event of the log.
-_EVENT_BYTES = 500
+# What attribution takes for each event of the log, and more for each byte of its ids.
+_EVENT_BYTES, _ID_COPIES = 500, 4
 _REQUEST_KEY = "CASE WHEN request_id IS NULL THEN 0 ELSE (hash(request_id) >> 1)::BIGINT END"
 
 
@@ -133,8 +133,12 @@ class SampleSource:
 
     def _by_users(self, whole: Attribution) -> list[Attribution]:
         """In shares that fit in memory. Attribution holds so many joins at once that spilling does not save it."""
-        served = duck.row(self._history.db, f"SELECT count(*) FROM {self._served}")[0] if self._served else 0
-        count = math.ceil((self._history.log.size("events") + served) * _EVENT_BYTES / duck.memory())
+        db = self._history.db
+        served = duck.row(db, f"SELECT count(*) FROM {self._served}")[0] if self._served else 0
+        first = f"(FROM {self._history.scan('events')} LIMIT 10_000)"
+        (ids,) = duck.row(db, f"SELECT avg(strlen(concat(user_id, video_id, request_id))) FROM {first}")
+        size = (self._history.log.size("events") + served) * (_EVENT_BYTES + _ID_COPIES * (ids or 0))
+        count = math.ceil(size / duck.memory())
         if count <= 1:
             return [whole]
         shares = (f"WHERE hash(user_id) % {count} = {share}" for share in range(count))
@@ -161,14 +165,19 @@ class SampleSource:
         wanted = f"NOT list_contains({self._skipped}::BIGINT[], _happened // {DAY})" if self._skipped else "true"
         wanted += f" AND _began < {self.before}"
         parts = (f"SELECT {', '.join(selected)}, _tie FROM ({rows}) WHERE {wanted}" for rows in queries)
-        table = pa.concat_tables(
-            self._history.db.sql(f"{part} ORDER BY _began, _tie").to_arrow_table() for part in parts
-        )
+        table = pa.concat_tables(self._with_codes(f"{part} ORDER BY _began, _tie") for part in parts)
         if len(queries) > 1:
             table = table.sort_by([("_began", "ascending"), ("_tie", "ascending")])
         return Samples(
-            {name: columns.texts_from_arrow(table[name], ids) for name, ids in self._ids.items()}
+            {name: Texts(np.array(table[name]), ids) for name, ids in self._ids.items()}
             | {REQUEST_TIME: columns.from_arrow(table["_began"], "time")}
             | {name: columns.from_values(name, table[name], dtype) for name, dtype in self._context.items()}
             | {name: table[name].to_numpy() for name in numbers}
         )
+
+    def _with_codes(self, query: str) -> pa.Table:
+        """Its result with numbers for the ids, whose texts can take most of the memory."""
+        table = self._history.db.sql(query).to_arrow_table()
+        for place, (name, ids) in enumerate(self._ids.items()):
+            table = table.set_column(place, name, pa.array(columns.texts_from_arrow(table[name], ids).codes))
+        return table
