@@ -162,6 +162,12 @@ def test_a_log_too_large_for_memory_is_labelled_in_shares_with_the_same_result(i
         )
 
 
+def test_long_ids_take_more_shares(workspace, monkeypatch):
+    samples = source(workspace, [event(second, "v" * 374, clicked=False) for second in range(10)])
+    monkeypatch.setattr(duck, "memory", lambda: 5000)
+    assert len(samples._by_users(samples._attribution(1))) == 4
+
+
 def test_context_may_have_any_name(workspace):
     names = ["seconds", "watched", "like_days", "page", "client", "served", "seen", "source", "identity", "o", "r"]
     rows = [*page(0, "r1", "a", **dict.fromkeys(names, "x")), *page(1, "r1", "a", "impression")]
