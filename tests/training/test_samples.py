@@ -163,9 +163,9 @@ def test_a_log_too_large_for_memory_is_labelled_in_shares_with_the_same_result(i
 
 
 def test_long_ids_take_more_shares(workspace, monkeypatch):
-    samples = source(workspace, [event(second, "v" * 374, clicked=False) for second in range(10)])
-    monkeypatch.setattr(duck, "memory", lambda: 5000)
-    assert len(samples._by_users(samples._attribution(1))) == 4
+    samples = source(workspace, [event(second, "v" * 249, clicked=False) for second in range(10)])
+    monkeypatch.setattr(duck, "memory", lambda: 6000)
+    assert len(samples._by_users(samples._attribution(1))) == 3
 
 
 def test_context_may_have_any_name(workspace):
