@@ -67,7 +67,8 @@ class Sheets:
                 self._add_text(file)
 
     def add_rows(self, rows: Rows) -> None:
-        if "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame):
+        # Another thread may be halfway through importing pandas.
+        if isinstance(rows, getattr(sys.modules.get("pandas"), "DataFrame", ())):
             rows = typed.from_frame(rows)
         if isinstance(rows, pa.Table):
             self._add_arrow(rows)
